@@ -1,0 +1,73 @@
+/**
+ * @file
+ * Tasks, their outcomes, and the calls that a task makes about itself.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define HEDDLE_API extern "C" __attribute__((visibility("default")))
+#else
+#define HEDDLE_API __attribute__((visibility("default")))
+#endif
+
+/** A timeout that never passes. */
+#define HEDDLE_FOREVER INT64_MAX
+
+struct heddle_pool;
+struct heddle_future;
+
+/** The body of a task. Zero is success; any other value is a failure and is kept as the status. */
+typedef int heddle_fn(void *arg);
+
+/** How a task ended, and what its status then is. */
+enum heddle_outcome {
+	HEDDLE_PENDING,	  /**< It has not ended. 0. */
+	HEDDLE_SUCCEEDED, /**< The body returned 0. */
+	HEDDLE_FAILED,	  /**< The body returned the status, or called pthread_exit(): -EOWNERDEAD. */
+	HEDDLE_CANCELLED, /**< Cancelled, stopped or handed back. -ECANCELED. */
+	HEDDLE_DISCARDED, /**< Dropped unrun. Why: -EAGAIN (by the policy, or no thread), -ESHUTDOWN or -ENOMEM. */
+	HEDDLE_EXPIRED,	  /**< Not started within start_within_ns. -ETIMEDOUT. */
+};
+
+/** A unit of work, copied by the call that takes it. A field left zero means its default. */
+struct heddle_task {
+	/** The body. Required. */
+	heddle_fn *run;
+	/** Passed to run and done. Results travel in it. */
+	void *arg;
+	/**
+	 * Called once, on the thread that ends the task and before its future is seen ended, unless the task is handed
+	 * back. It is the library's last touch of arg.
+	 */
+	void (*done)(void *arg, enum heddle_outcome outcome, int status);
+	/** For traces and dumps. It must outlive the task. */
+	const char *name;
+	/** In a priority queue, lowest first. */
+	int64_t priority;
+	/**
+	 * A task that a worker reaches later than this after its submission ends as expired, unrun. A one-shot timer
+	 * counts from its deadline and a continuation from the end of its future; periodic timers ignore it. Negative
+	 * is invalid.
+	 */
+	int64_t start_within_ns;
+};
+
+/**
+ * Tells whether the calling task has been interrupted, by an interrupting cancel or by heddle_shutdown_now(). The flag
+ * stays set until the task ends. A task that runs inside another one's call shares that one's interrupt. False outside
+ * a task.
+ */
+HEDDLE_API bool heddle_interrupted(void);
+
+/** Sleeps for at least `ns`. Returns 0, or -EINTR when the calling task is interrupted; signals do not shorten it. */
+HEDDLE_API int heddle_sleep(int64_t ns);
+
+/**
+ * Waits until `fd` is ready for the poll(2) `events`. Returns the events that occurred, which are positive, or
+ * -ETIMEDOUT, -EINTR when the calling task is interrupted, -EBADF, or -EMFILE when no descriptor is left to wait with.
+ */
+HEDDLE_API int heddle_wait_fd(int fd, short events, int64_t timeout_ns);
