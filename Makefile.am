@@ -1,0 +1,32 @@
+# One non-recursive build. Each directory adds to these lists in a fragment of its own, with paths from the top.
+
+warnings = -Wall -Wextra -Wshadow -Wundef -Wformat=2 -Wpointer-arith -Wwrite-strings -Wvla $(WERROR)
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include
+AM_CFLAGS = -std=gnu11 -pthread -fno-omit-frame-pointer $(warnings) \
+	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition
+AM_CXXFLAGS = -std=gnu++11 -pthread -fno-omit-frame-pointer $(warnings)
+# Programs run from the build tree as they are, with no libtool wrapper between them and a debugger.
+AM_LDFLAGS = -no-install
+
+include_HEADERS = include/heddle.h
+pkginclude_HEADERS = $(wildcard $(srcdir)/include/heddle/*.h)
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = heddle.pc
+
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+noinst_PROGRAMS =
+check_PROGRAMS =
+dist_bin_SCRIPTS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = .clang-format .clang-tidy $(wildcard $(addprefix $(srcdir)/,*.md docs/* lib/*.h lib/*/*.h))
+
+include lib/Makefile.am
+include tests/Makefile.am
+include bench/Makefile.am
+include examples/Makefile.am
+include tools/Makefile.am

@@ -1,0 +1,55 @@
+AC_PREREQ([2.69])
+AC_INIT([heddle], [0.1.0])
+AC_CONFIG_SRCDIR([include/heddle.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_CANONICAL_HOST
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([Heddle runs on Linux only])])
+
+dnl The makefiles use GNU make's functions, hence -Wno-portability.
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects serial-tests nostdinc no-define tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+dnl Libtool's current:revision:age. A release that adds calls or fields raises current and age, and zeroes revision.
+AC_SUBST([HEDDLE_ABI], [0:0:0])
+
+AC_PROG_CC
+AC_PROG_CXX
+LT_INIT
+PKG_PROG_PKG_CONFIG
+AM_CONDITIONAL([BUILD_SHARED], [test "$enable_shared" = yes])
+
+PKG_CHECK_MODULES([URCU], [liburcu-bp >= 0.11])
+PKG_CHECK_MODULES([URING], [liburing >= 2.1])
+AC_CHECK_HEADER([sys/sdt.h], [], [AC_MSG_ERROR([sys/sdt.h is missing; it comes with SystemTap's SDT headers])])
+
+dnl HEDDLE_OPTIONAL(NAME, MODULE) sets NAME_CFLAGS, NAME_LIBS and the conditional HAVE_NAME.
+AC_DEFUN([HEDDLE_OPTIONAL], [
+	PKG_CHECK_MODULES([$1], [$2], [have_$1=yes], [have_$1=no])
+	AM_CONDITIONAL([HAVE_$1], [test "$have_$1" = yes])
+])
+HEDDLE_OPTIONAL([CRITERION], [criterion])
+HEDDLE_OPTIONAL([ZLIB], [zlib])
+HEDDLE_OPTIONAL([LIBEVENT], [libevent])
+HEDDLE_OPTIONAL([LIBUV], [libuv])
+HEDDLE_OPTIONAL([URCU_MEMB], [liburcu-memb])
+
+AC_LANG_PUSH([C++])
+AC_CACHE_CHECK([whether C++ programs link], [heddle_cv_cxx],
+	[AC_LINK_IFELSE([AC_LANG_PROGRAM([], [delete new int;])], [heddle_cv_cxx=yes], [heddle_cv_cxx=no])])
+AC_LANG_POP([C++])
+AM_CONDITIONAL([HAVE_CXX], [test "$heddle_cv_cxx" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+
+AC_CONFIG_FILES([Makefile heddle.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([optional parts:
+  tests (Criterion)     $have_CRITERION
+  zlib examples         $have_ZLIB
+  libevent programs     $have_LIBEVENT
+  libuv programs        $have_LIBUV
+  C++ programs          $heddle_cv_cxx])

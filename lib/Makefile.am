@@ -1,0 +1,40 @@
+# The policy is compiled once for each build, against that build's primitives.
+
+lib_policy_sources = \
+	lib/cgroup.c \
+	lib/cpus.c
+
+lib_linux_sources =
+
+lib_pthread_sources =
+
+# -iquote keeps lib/linux/ from hiding the kernel's <linux/...> headers.
+lib_cppflags = $(AM_CPPFLAGS) -iquote $(srcdir)/lib
+if BUILD_SHARED
+# Libtool takes this to compile each file once: the static library reuses the position-independent objects.
+lib_cppflags += -shared
+endif
+
+# -fexceptions makes pthread_cleanup_push() free on the path that does not unwind.
+lib_cflags = $(AM_CFLAGS) -fvisibility=hidden -fexceptions -fno-semantic-interposition -fno-plt
+
+# Thread-exit and fork handlers outlive dlclose(), so the code must too: -z nodelete.
+lib_ldflags = -version-info $(HEDDLE_ABI) -Wl,--version-script=$(srcdir)/lib/heddle.map \
+	-Wl,-Bsymbolic-functions -Wl,-z,nodelete
+EXTRA_DIST += lib/heddle.map
+
+lib_LTLIBRARIES += libheddle.la
+libheddle_la_SOURCES = $(lib_policy_sources) $(lib_linux_sources)
+libheddle_la_CPPFLAGS = $(lib_cppflags) -iquote $(srcdir)/lib/linux $(URCU_CFLAGS) $(URING_CFLAGS)
+libheddle_la_CFLAGS = $(lib_cflags)
+libheddle_la_LDFLAGS = $(lib_ldflags)
+libheddle_la_LIBADD = $(URCU_LIBS) $(URING_LIBS)
+EXTRA_libheddle_la_DEPENDENCIES = lib/heddle.map
+
+# -rpath makes the reference a shared library, like the native one, although it is never installed.
+noinst_LTLIBRARIES += libheddle-pthread.la
+libheddle_pthread_la_SOURCES = $(lib_policy_sources) $(lib_pthread_sources)
+libheddle_pthread_la_CPPFLAGS = $(lib_cppflags) -iquote $(srcdir)/lib/pthread -DHEDDLE_REFERENCE
+libheddle_pthread_la_CFLAGS = $(lib_cflags)
+libheddle_pthread_la_LDFLAGS = $(lib_ldflags) -rpath $(libdir)
+EXTRA_libheddle_pthread_la_DEPENDENCIES = lib/heddle.map

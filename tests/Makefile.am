@@ -1,0 +1,4 @@
+# The Criterion tests, run by `make check` against both builds.
+
+if HAVE_CRITERION
+endif
