@@ -2,7 +2,8 @@
 
 lib_policy_sources = \
 	lib/cgroup.c \
-	lib/cpus.c
+	lib/cpus.c \
+	lib/thread.c
 
 lib_linux_sources =
 

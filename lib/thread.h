@@ -1,0 +1,45 @@
+/* Starting threads with settings that are fixed beforehand, whichever thread does the starting. */
+#pragma once
+
+#include <heddle/config.h>
+
+struct cpu_mask;
+
+struct thread_class {
+	int policy;
+	int priority;
+	int nice;
+};
+
+/* Constant between init and destroy. */
+struct thread_settings {
+	struct cpu_mask *cpus;
+	unsigned cpu_count;
+	bool pin;
+	size_t stack_size;
+	struct thread_class sched;
+	unsigned long timer_slack_ns;
+	int (*start_thread)(const pthread_attr_t *attr, void *(*entry)(void *), void *arg, void *context);
+	void *context;
+};
+
+/* Returns NULL, or a sentence that names the bad field: stack_size, cpus, cpu_count, sched or sched_priority. */
+const char *heddle__thread_settings_check(const struct heddle_config *config);
+
+/*
+ * Takes the settings from a checked configuration, and what that leaves open from the calling thread. Errors: -ENOMEM,
+ * -EPERM if the process may not have the class or priority, and -EINVAL if it may use none of the CPUs. After an error
+ * there is nothing to destroy.
+ */
+int heddle__thread_settings_init(struct thread_settings *settings, const struct heddle_config *config);
+
+void heddle__thread_settings_destroy(struct thread_settings *settings);
+
+/* The size of the CPU set; at least 1. */
+unsigned heddle__thread_settings_cpus(const struct thread_settings *settings);
+
+/* Starts a joinable thread. A pinned one gets CPU number `seat` of the set, modulo its size. 0 or a negative errno. */
+int heddle__thread_start(const struct thread_settings *settings, unsigned seat, void *(*entry)(void *), void *arg);
+
+/* The new thread's first call. It takes the name "<pool_name>-<number>" and the settings that attributes lack. */
+void heddle__thread_enter(const struct thread_settings *settings, const char *pool_name, unsigned number);
