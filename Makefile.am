@@ -22,7 +22,8 @@ noinst_PROGRAMS =
 check_PROGRAMS =
 dist_bin_SCRIPTS =
 TESTS =
-CLEANFILES =
+lint_cppflags =
+CLEANFILES = check.log
 EXTRA_DIST = .clang-format .clang-tidy $(wildcard $(addprefix $(srcdir)/,*.md docs/* lib/*.h lib/*/*.h))
 
 include lib/Makefile.am
