@@ -40,6 +40,9 @@ AC_CACHE_CHECK([whether C++ programs link], [heddle_cv_cxx],
 AC_LANG_POP([C++])
 AM_CONDITIONAL([HAVE_CXX], [test "$heddle_cv_cxx" = yes])
 
+AC_CHECK_PROG([have_doxygen], [doxygen], [yes], [no])
+AM_CONDITIONAL([HAVE_DOXYGEN], [test "$have_doxygen" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
@@ -49,6 +52,7 @@ AC_OUTPUT
 
 AC_MSG_NOTICE([optional parts:
   tests (Criterion)     $have_CRITERION
+  manual (Doxygen)      $have_doxygen
   zlib examples         $have_ZLIB
   libevent programs     $have_LIBEVENT
   libuv programs        $have_LIBUV

@@ -9,4 +9,22 @@ lint_cflags = $(lint_cppflags) $(AM_CFLAGS)
 lint_cxxflags = $(lint_cppflags) $(AM_CXXFLAGS)
 
 print-%:
-	$(info $($*))
+	@: $(info $($*))
+
+if HAVE_DOXYGEN
+all-local: man/stamp
+
+man/stamp: $(include_HEADERS) $(pkginclude_HEADERS) tools/Doxyfile tools/make-man
+	$(AM_V_GEN)rm -rf man && $(srcdir)/tools/make-man man $(PACKAGE_VERSION) && touch $@
+
+install-data-local: man/stamp
+	$(MKDIR_P) "$(DESTDIR)$(mandir)/man3" "$(DESTDIR)$(mandir)/man7"
+	$(INSTALL_DATA) man/man3/* "$(DESTDIR)$(mandir)/man3"
+	$(INSTALL_DATA) man/man7/* "$(DESTDIR)$(mandir)/man7"
+
+uninstall-local: man/stamp
+	cd man && for page in man?/*; do rm -f "$(DESTDIR)$(mandir)/$$page"; done
+
+clean-local:
+	rm -rf man
+endif

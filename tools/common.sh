@@ -96,3 +96,7 @@ configure_build() (
 run_make() {
 	make --no-print-directory -C "$build" -j"$(nproc)" "$@"
 }
+
+make_variable() {
+	run_make --silent "print-$1" | tail -n 1
+}
