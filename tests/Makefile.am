@@ -3,13 +3,38 @@
 # With several jobs Criterion can lose a timeout, and nothing of its own ends a runner that hangs.
 TESTS_ENVIRONMENT = srcdir=$(srcdir) CRITERION_JOBS=1 timeout --kill-after=10 900
 
+TESTS += tests/clauses
+EXTRA_DIST += tests/clauses tests/.clang-format
+
 if HAVE_CRITERION
 # Neither program has compiler flags of its own, so they share these objects.
 test_sources = \
+	tests/admit.c \
+	tests/bulk.c \
+	tests/completions.c \
+	tests/end.c \
+	tests/future.c \
+	tests/hook.c \
+	tests/interrupt.c \
 	tests/ledger.c \
 	tests/ledger.h \
+	tests/overload.c \
+	tests/paths.c \
+	tests/paths.h \
+	tests/queue.c \
+	tests/reject.c \
+	tests/series.c \
+	tests/size.c \
+	tests/state.c \
+	tests/stats.c \
+	tests/stop.c \
+	tests/strand.c \
 	tests/support.c \
-	tests/support.h
+	tests/support.h \
+	tests/then.c \
+	tests/timer.c \
+	tests/worked.c \
+	tests/worker.c
 test_libraries = $(CRITERION_LIBS)
 
 AM_CPPFLAGS += $(CRITERION_CFLAGS)

@@ -2,7 +2,7 @@
 #include "ledger.h"
 
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 /* One call's worth of jobs. */
 struct page {
@@ -79,20 +79,21 @@ void take_job_back(const struct heddle_task *task, void *context)
 	job->hand_backs++;
 }
 
-static struct page *add_page(void)
+static struct page *add_page(size_t count)
 {
 	struct page *page = allocate(1, sizeof(*page));
 
-	page->next = atomic_exchange(&pages, page);
+	page->jobs = count ? allocate(count, sizeof(*page->jobs)) : NULL;
+	page->count = count;
+	while (!atomic_compare_exchange_weak(&pages, &page->next, page))
+		continue;
 	return page;
 }
 
 struct job *new_jobs(size_t count)
 {
-	struct page *page = add_page();
+	struct page *page = add_page(count);
 
-	page->jobs = allocate(count, sizeof(*page->jobs));
-	page->count = count;
 	for (struct job *job = page->jobs; job < page->jobs + count; job++)
 		job->task = (struct heddle_task){.run = run_job, .arg = job, .done = end_job};
 	return page->jobs;
@@ -125,9 +126,22 @@ struct job *action_job(void (*action)(struct job *), void *context)
 	return job;
 }
 
+static void exit_thread(struct job *job)
+{
+	job->running = false;
+	pthread_exit(NULL);
+}
+
+struct job *make_exit(struct job *job)
+{
+	job->action = exit_thread;
+	job->returns = -EOWNERDEAD;
+	return job;
+}
+
 struct heddle_task *tasks_of(const struct job *jobs, size_t count)
 {
-	struct page *page = add_page();
+	struct page *page = add_page(0);
 
 	page->tasks = allocate(count, sizeof(*page->tasks));
 	for (size_t i = 0; i < count; i++)
@@ -150,6 +164,29 @@ struct heddle_future **future_slot(struct job *job)
 int submit(struct heddle_pool *pool, struct job *job)
 {
 	return record(job, heddle_submit(pool, &job->task, future_slot(job)));
+}
+
+int submit_batch(struct heddle_pool *pool, struct job *jobs, size_t count)
+{
+	struct heddle_future **futures = allocate(count, sizeof(struct heddle_future *));
+	size_t accepted = SIZE_MAX;
+
+	/* The call must overwrite every one of these. */
+	memset(futures, 0xff, count * sizeof(struct heddle_future *));
+	int result = heddle_submit_batch(pool, tasks_of(jobs, count), count, futures, &accepted);
+
+	CHECK_EQ(result == 0, accepted == count);
+	for (size_t i = 0; i < count; i++) {
+		jobs[i].future = futures[i];
+		record(&jobs[i], i < accepted ? 0 : result);
+	}
+	free(futures);
+	return result;
+}
+
+int submit_to_strand(struct heddle_strand *strand, struct job *job)
+{
+	return record(job, heddle_strand_submit(strand, &job->task, future_slot(job)));
 }
 
 int schedule(struct heddle_pool *pool, struct job *job, int64_t delay_ns)
@@ -212,6 +249,23 @@ void await_asleep(const struct job *job)
 	EVENTUALLY(job->runs > 0 && thread_sleeps(job->thread));
 }
 
+bool threads_stay_asleep(const struct job *jobs, size_t count, int64_t watch_ns)
+{
+	uint64_t switches = 0;
+	bool asleep = true;
+
+	for (size_t i = 0; i < count; i++) {
+		asleep &= thread_sleeps(jobs[i].thread);
+		switches += thread_switches(jobs[i].thread);
+	}
+	pause_ns(watch_ns);
+	for (size_t i = 0; i < count; i++) {
+		asleep &= thread_sleeps(jobs[i].thread);
+		switches -= thread_switches(jobs[i].thread);
+	}
+	return asleep && switches == 0;
+}
+
 void let_go(struct job *jobs, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -247,7 +301,7 @@ void check_order(const struct job *jobs, size_t count, const char *file, int lin
 
 static void audit_outcome(const struct job *job)
 {
-	switch (job->outcome) {
+	switch (atomic_load(&job->outcome)) {
 	case HEDDLE_SUCCEEDED:
 	case HEDDLE_FAILED:
 		CHECK(job->runs > 0);

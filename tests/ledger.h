@@ -41,6 +41,8 @@ struct job *held_jobs(size_t count);
 /* Jobs that end only when they are interrupted. */
 struct job *sleeping_jobs(size_t count);
 struct job *action_job(void (*action)(struct job *), void *context);
+/* Makes the job's body call pthread_exit(), and returns the job. */
+struct job *make_exit(struct job *job);
 /* The jobs' tasks as an array, which also lasts until the next audit. */
 struct heddle_task *tasks_of(const struct job *jobs, size_t count);
 
@@ -51,6 +53,8 @@ struct heddle_future **future_slot(struct job *job);
 
 /* The library's calls, recorded. */
 int submit(struct heddle_pool *pool, struct job *job);
+int submit_batch(struct heddle_pool *pool, struct job *jobs, size_t count);
+int submit_to_strand(struct heddle_strand *strand, struct job *job);
 int schedule(struct heddle_pool *pool, struct job *job, int64_t delay_ns);
 int schedule_series(struct heddle_pool *pool, struct job *job, enum heddle_repeat repeat, int64_t first_ns,
 		    int64_t period_ns);
@@ -66,6 +70,8 @@ struct job *start_all(struct heddle_pool *pool, struct job *jobs, size_t count);
 struct job *occupy(struct heddle_pool *pool, size_t count);
 /* Waits until a job has started and its thread is asleep, in whatever wait the job makes. */
 void await_asleep(const struct job *job);
+/* Whether the threads that ran the jobs sleep through a whole watch, with no wake-up. */
+bool threads_stay_asleep(const struct job *jobs, size_t count, int64_t watch_ns);
 void let_go(struct job *jobs, size_t count);
 
 /* Hooks for pools that see only jobs. A hand-back takes a `done_turn` too. */

@@ -121,6 +121,18 @@ void gate_open(struct gate *gate)
 	syscall(SYS_futex, &gate->open, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+void hold_worker(unsigned number, void *gate)
+{
+	(void)number;
+	gate_pass(gate);
+}
+
+void hold_before_run(const struct heddle_task *task, void *gate)
+{
+	(void)task;
+	gate_pass(gate);
+}
+
 int64_t now_ns(void)
 {
 	struct timespec now;
@@ -298,6 +310,12 @@ int do_nothing(void *unused)
 {
 	(void)unused;
 	return 0;
+}
+
+int sleep_until_interrupted(void *unused)
+{
+	(void)unused;
+	return heddle_sleep(HEDDLE_FOREVER);
 }
 
 int count_run(void *counter)

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <heddle.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
@@ -39,8 +40,12 @@ extern const bool native_build;
 	check_bound((int64_t)(actual), (int64_t)(bound), side, #actual, __FILE__, __LINE__)
 
 /* Polls until the condition holds, and fails after PATIENCE. */
-#define EVENTUALLY(condition) \
-	for (int64_t since_ns = now_ns(); !(condition) && keep_waiting(since_ns, #condition, __FILE__, __LINE__);)
+#define EVENTUALLY(condition)                                                                         \
+	do {                                                                                          \
+		int64_t polled_since_ns = now_ns();                                                   \
+		while (!(condition) && keep_waiting(polled_since_ns, #condition, __FILE__, __LINE__)) \
+			continue;                                                                     \
+	} while (0)
 
 void fail_at(const char *file, int line, const char *format, ...) __attribute__((format(printf, 3, 4)));
 void check_true(bool holds, const char *text, const char *file, int line);
@@ -55,6 +60,9 @@ void name_case(const char *name);
 #define FOR_EACH_HOLDING_QUEUE(queue) for (enum heddle_queue queue = 0; enter_queue(&(queue), false); (queue)++)
 bool enter_queue(enum heddle_queue *queue, bool with_handoff);
 
+#define FOR_EACH_REPEAT(repeat) \
+	for (enum heddle_repeat repeat = HEDDLE_FIXED_RATE; (repeat) <= HEDDLE_FIXED_DELAY; (repeat)++)
+
 /* Holds threads, deaf to interrupts, until it is opened. All zeros is a closed gate. */
 struct gate {
 	atomic_uint open;
@@ -63,6 +71,14 @@ struct gate {
 
 void gate_pass(struct gate *gate);
 void gate_open(struct gate *gate);
+/* Hooks that wait at the gate that is the pool's context. */
+void hold_worker(unsigned number, void *gate);
+void hold_before_run(const struct heddle_task *task, void *gate);
+
+/* Bounds a moment that the library chose between two readings of the clock. */
+struct window {
+	int64_t earliest_ns, latest_ns;
+};
 
 int64_t now_ns(void);
 /* Sleeps without the library's help. */
@@ -97,8 +113,9 @@ struct heddle_pool *pool_of(enum heddle_queue queue, unsigned workers);
 struct heddle_stats stats_of(struct heddle_pool *pool);
 struct heddle_future *new_promise(void);
 
-/* Task bodies. The second adds one to the atomic_uint at `counter`. */
+/* Task bodies. The last adds one to the atomic_uint at `counter`. */
 int do_nothing(void *unused);
+int sleep_until_interrupted(void *unused);
 int count_run(void *counter);
 
 /* A thread factory that starts `threads_allowed` more threads, and then fails with FACTORY_ERROR. */
