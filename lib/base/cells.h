@@ -1,0 +1,50 @@
+/* A cache in front of malloc for objects of one size, which any thread may free. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* With malloc's header this is 144 bytes. */
+#define CELL_BYTES 136
+#define CELL_BATCH 64
+
+struct cell_cache {
+	unsigned count, limit;
+	void *cells[2 * CELL_BATCH];
+};
+
+/* Never NULL: a thread starts with a shared cache that is both empty and full. */
+extern THREAD_LOCAL struct cell_cache *heddle__cell_cache;
+
+void *heddle__cell_refill(void);
+void heddle__cell_spill(void *cell);
+
+/* Gives the shared cells, and the calling thread's, back to malloc. */
+void heddle__cells_trim(void);
+
+/* Returns NULL when out of memory. */
+static inline void *cell_alloc(void)
+{
+	struct cell_cache *const cache = heddle__cell_cache;
+
+	if (unlikely(!cache->count))
+		return heddle__cell_refill();
+	/* Cells often come back from another CPU, so ask for them a few allocations ahead. */
+	if (cache->count > 4) {
+		const char *const later = cache->cells[cache->count - 5];
+
+		prefetch_for_write(later);
+		prefetch_for_write(later + CELL_BYTES / 2);
+		prefetch_for_write(later + CELL_BYTES - 1);
+	}
+	return cache->cells[--cache->count];
+}
+
+static inline void cell_free(void *cell)
+{
+	struct cell_cache *const cache = heddle__cell_cache;
+
+	if (unlikely(cache->count == cache->limit))
+		heddle__cell_spill(cell);
+	else
+		cache->cells[cache->count++] = cell;
+}

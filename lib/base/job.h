@@ -1,0 +1,44 @@
+/* An entry of a queue, and what every queue needs to know about it. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <heddle/task.h>
+
+/*
+ * A job with a body is the task itself. One without stands for an object of the policy layer, which `task.arg` points
+ * to; of its task only `priority` then counts, and `place` overlays the rest.
+ */
+struct job {
+	uint64_t note; /* the policy layer's, below 2^61 */
+	union {
+		struct heddle_task task;
+		struct {
+			char fields[offsetof(struct heddle_task, start_within_ns)];
+			size_t *place; /* in a queue with a comparator: the queue's own, under its lock; may be NULL */
+		};
+	};
+};
+
+/* The values of *place that are not an index into the heap. */
+#define PLACE_NONE SIZE_MAX
+#define PLACE_WITHDRAWN (SIZE_MAX - 1)
+
+/* Negative when `a` goes first. */
+typedef int job_compare_fn(const struct job *a, const struct job *b, void *context);
+
+enum job_verdict {
+	JOB_KEEP,
+	JOB_TAKE,
+	JOB_TAKE_AND_STOP,
+};
+
+/* Decides whether a job leaves its queue. It runs with the queue's consumers held up, so it runs no user code. */
+typedef enum job_verdict job_filter_fn(const struct job *job, void *context);
+
+struct queue_shape {
+	size_t capacity;	 /* SIZE_MAX for none */
+	bool sorted;		 /* by priority or `compare`, not by arrival */
+	job_compare_fn *compare; /* may be NULL */
+	void *context;
+};

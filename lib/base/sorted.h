@@ -1,0 +1,39 @@
+/* The jobs of a priority queue, least first and ties in arrival order. The caller locks. */
+#pragma once
+
+#include "base/heap.h"
+#include "base/job.h"
+
+#define SORTED_OPEN_RUNS 64
+
+struct sorted {
+	struct heap heap;
+	struct sorted_node *nodes; /* heap.capacity of them; node 0 means none */
+	uint32_t *successors;	   /* for each node, the next of its run */
+	uint32_t used, free_list;
+	uint32_t arrivals;
+	size_t count;
+	job_compare_fn *compare;
+	void *context;
+	struct sorted_run {
+		int64_t priority;
+		uint32_t last;
+	} open_runs[SORTED_OPEN_RUNS];
+};
+
+void heddle__sorted_init(struct sorted *sorted, const struct queue_shape *shape);
+
+/* Frees the memory of an empty store, which stays usable. */
+void heddle__sorted_shrink(struct sorted *sorted);
+
+/* Makes room for `more` pushes. Returns 0 or -ENOMEM. */
+int heddle__sorted_reserve(struct sorted *sorted, size_t more);
+
+void heddle__sorted_push(struct sorted *sorted, const struct job *job);
+bool heddle__sorted_pop(struct sorted *sorted, struct job *job);
+
+/* Returns true if the filter asked to stop. */
+bool heddle__sorted_filter(struct sorted *sorted, job_filter_fn *filter, void *context);
+
+/* From now on the job that has this place, pushed or not, goes first and is never shown to the comparator. */
+void heddle__sorted_withdraw(struct sorted *sorted, size_t *place);

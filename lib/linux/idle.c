@@ -1,0 +1,168 @@
+/*
+ * Parking and waking. See idle.h for the protocol.
+ *
+ * Whoever clears a worker's bit, the worker or a waker, moves it from the parked count to the searchers. Wakers pick
+ * the lowest seat, so the same few workers stay hot and the rest reach their keep-alive. Unlike a stack, a bitmap lets
+ * a worker leave from the middle without a lock.
+ */
+#include "idle.h"
+
+#include "base/clock.h"
+
+#include <limits.h>
+#include <sched.h>
+
+void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, const _Atomic int64_t *due_ns)
+{
+	idle->spin = spin;
+	idle->due_ns = due_ns;
+	if (spin == HEDDLE_SPIN_ALWAYS)
+		idle->max_spinners = 1;
+	else if (spin == HEDDLE_SPIN_ADAPTIVE && cpus > 1)
+		idle->max_spinners = 1 + cpus / 16;
+	atomic_init(&idle->gap_ns, MILLISECOND);
+	heddle__alarm_init(&idle->alarm, spin == HEDDLE_SPIN_ADAPTIVE, idle->max_spinners);
+}
+
+/* The caller has counted a searcher for each of `bits`. Returns those that were still parked. */
+static unsigned rouse(struct idle *idle, atomic_uint *word, unsigned bits)
+{
+	bits &= atomic_fetch_and_explicit(word, ~bits, seq_cst);
+	if (bits) {
+		atomic_fetch_sub_explicit(&idle->counts, (unsigned)__builtin_popcount(bits) * IDLE_PARKED, seq_cst);
+		PAUSE("wake");
+		heddle__futex_wake(word, INT_MAX, bits);
+	}
+	return bits;
+}
+
+static bool rouse_leader(struct idle *idle)
+{
+	enum idle_leader asleep = LEADER_ASLEEP;
+
+	if (!atomic_compare_exchange_strong_explicit(&idle->leader, &asleep, LEADER_WOKEN, seq_cst, seq_cst))
+		return false;
+	atomic_fetch_sub_explicit(&idle->counts, IDLE_PARKED, seq_cst);
+	heddle__alarm_kick(&idle->alarm);
+	return true;
+}
+
+/* Returns the first word with a parked seat, and that word's lowest bit. */
+static atomic_uint *first_parked(struct idle *idle, unsigned *bit)
+{
+	const unsigned words = atomic_load_explicit(&idle->words_used, seq_cst);
+
+	for (unsigned index = 0; index < words; index++) {
+		const unsigned bits = atomic_load_explicit(&idle->parked[index], seq_cst);
+
+		if (bits) {
+			*bit = bits & -bits;
+			return &idle->parked[index];
+		}
+	}
+	return NULL;
+}
+
+void heddle__idle_wake_one(struct idle *idle)
+{
+	uint64_t counts = atomic_load_explicit(&idle->counts, seq_cst);
+	unsigned bit;
+
+	while (idle_wants_wake(counts)) {
+		if (!atomic_compare_exchange_weak_explicit(&idle->counts, &counts, counts + IDLE_SEARCHER, seq_cst,
+							   seq_cst))
+			continue;
+		atomic_store_explicit(&idle->waker_cpu, sched_getcpu(), relaxed);
+		for (atomic_uint *word; (word = first_parked(idle, &bit));)
+			if (rouse(idle, word, bit))
+				return;
+		if (rouse_leader(idle))
+			return;
+		/* Others may have relied on the searcher that was promised here, so look again after taking it back. */
+		counts = atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER;
+		if (!first_parked(idle, &bit) && atomic_load_explicit(&idle->leader, seq_cst) != LEADER_ASLEEP)
+			return;
+	}
+}
+
+void heddle__idle_wake_all(struct idle *idle)
+{
+	const unsigned words = atomic_load_explicit(&idle->words_used, seq_cst);
+	uint64_t unused = 1;
+
+	idle_begin_search(idle);
+	for (unsigned index = 0; index < words; index++) {
+		const unsigned bits = atomic_load_explicit(&idle->parked[index], seq_cst);
+
+		if (bits) {
+			atomic_fetch_add_explicit(&idle->counts, (unsigned)__builtin_popcount(bits), seq_cst);
+			unused += (unsigned)__builtin_popcount(bits & ~rouse(idle, &idle->parked[index], bits));
+		}
+	}
+	unused -= rouse_leader(idle);
+	atomic_fetch_sub_explicit(&idle->counts, unused * IDLE_SEARCHER, seq_cst);
+	/* As above, for whoever relied on the searchers that were not used. */
+	heddle__idle_wake_one(idle);
+}
+
+void heddle__idle_due_sooner(struct idle *idle)
+{
+	if (idle_has_leader(idle))
+		heddle__alarm_set(&idle->alarm, idle->due_ns);
+	else
+		heddle__idle_wake_one(idle);
+}
+
+static atomic_uint *word_of(struct idle *idle, const struct idler *idler)
+{
+	return &idle->parked[idler->seat / 32];
+}
+
+static unsigned bit_of(const struct idler *idler)
+{
+	return 1U << idler->seat % 32;
+}
+
+void heddle__idle_prepare(struct idle *idle, struct idler *idler)
+{
+	enum idle_leader none = LEADER_NONE;
+	unsigned words = atomic_load_explicit(&idle->words_used, seq_cst);
+
+	while (words <= idler->seat / 32 && !atomic_compare_exchange_weak_explicit(
+						    &idle->words_used, &words, idler->seat / 32 + 1, seq_cst, seq_cst))
+		;
+	idler->leading = atomic_load_explicit(idle->due_ns, seq_cst) != HEDDLE_FOREVER &&
+			 atomic_compare_exchange_strong_explicit(&idle->leader, &none, LEADER_ASLEEP, seq_cst, seq_cst);
+	if (!idler->leading)
+		atomic_fetch_or_explicit(word_of(idle, idler), bit_of(idler), seq_cst);
+	atomic_fetch_add_explicit(&idle->counts, IDLE_PARKED - IDLE_SEARCHER, seq_cst);
+}
+
+void heddle__idle_sleep(struct idle *idle, struct idler *idler, int64_t deadline_ns)
+{
+	atomic_uint *const word = word_of(idle, idler);
+
+	count_own(&idler->parks, 1);
+	if (idler->leading) {
+		heddle__alarm_set(&idle->alarm, idle->due_ns);
+		heddle__alarm_wait(&idle->alarm, deadline_ns);
+		return;
+	}
+	for (unsigned bits;
+	     ((bits = atomic_load_explicit(word, relaxed)) & bit_of(idler)) && !deadline_passed(deadline_ns);)
+		heddle__futex_wait(word, bits, deadline_ns, bit_of(idler));
+}
+
+void heddle__idle_finish(struct idle *idle, struct idler *idler)
+{
+	const bool woken =
+		idler->leading
+			? atomic_exchange_explicit(&idle->leader, LEADER_NONE, seq_cst) == LEADER_WOKEN
+			: !(atomic_fetch_and_explicit(word_of(idle, idler), ~bit_of(idler), seq_cst) & bit_of(idler));
+
+	if (woken)
+		count_own(&idler->wakes, 1);
+	else
+		atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER - IDLE_PARKED, seq_cst);
+	idler->crowded = woken && atomic_load_explicit(&idle->waker_cpu, relaxed) == sched_getcpu();
+}

@@ -1,0 +1,108 @@
+/*
+ * Where workers wait for work.
+ *
+ * A worker is busy, searching or parked. A searcher is certain to look for work again, so while there is one, nobody
+ * needs waking. In return a searcher that stops, to work or to sleep, first takes itself off the count and then looks
+ * once more; and whoever adds work first adds it and then reads the count. All four steps are sequentially consistent,
+ * so one side sees the other. A waker counts the worker it wakes as a searcher at once, which merges wake-ups.
+ *
+ * One parked worker, the leader, sleeps on the alarm and not on its futex. It is woken for a task only as a last
+ * resort.
+ */
+#pragma once
+
+#include "alarm.h"
+#include "base/idler.h"
+
+#include <heddle/config.h>
+
+#define IDLE_SEARCHER UINT64_C(1)
+#define IDLE_PARKED (UINT64_C(1) << 32)
+#define IDLE_WORDS (HEDDLE_MAX_WORKERS / 32 + 32)
+
+enum idle_leader {
+	LEADER_NONE,
+	LEADER_ASLEEP,
+	LEADER_WOKEN,
+};
+
+struct idle {
+	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
+	/* What the spinners share. Submitters touch this line only to wake a worker. */
+	CACHE_ALIGNED atomic_uint spinners;
+	atomic_int waker_cpu;
+	_Atomic int64_t gap_ns; /* a moving average of how long a search takes to find a task */
+	enum heddle_spin spin;
+	unsigned max_spinners;
+	const _Atomic int64_t *due_ns;
+	CACHE_ALIGNED _Atomic enum idle_leader leader;
+	struct alarm alarm;
+	/* A bit for each parked seat. Each word is also the futex of its 32 seats. */
+	atomic_uint words_used;
+	atomic_uint parked[IDLE_WORDS];
+};
+
+/* `due_ns` is when the leader must be awake. `cpus` is how many threads can run at once. `idle` is zeroed. */
+void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, const _Atomic int64_t *due_ns);
+
+/* Must precede the first due time. Returns 0 or a negative errno. */
+static inline int idle_open_alarm(struct idle *idle)
+{
+	return heddle__alarm_open(&idle->alarm);
+}
+
+static inline void idle_destroy(struct idle *idle)
+{
+	heddle__alarm_close(&idle->alarm);
+}
+
+/* Tells whether threads that wait for this pool's results should spin first. */
+static inline bool idle_may_spin(const struct idle *idle)
+{
+	return idle->max_spinners;
+}
+
+static inline bool idle_wants_wake(uint64_t counts)
+{
+	return (uint32_t)counts == 0 && counts != 0;
+}
+
+/* Ask after adding work. If true, call heddle__idle_wake_one(). */
+static inline bool idle_needs_wake(struct idle *idle)
+{
+	return idle_wants_wake(atomic_load_explicit(&idle->counts, seq_cst));
+}
+
+static inline bool idle_has_leader(struct idle *idle)
+{
+	return atomic_load_explicit(&idle->leader, seq_cst) != LEADER_NONE;
+}
+
+/* Makes sure that a worker is searching, unless all are busy. */
+void heddle__idle_wake_one(struct idle *idle);
+void heddle__idle_wake_all(struct idle *idle);
+
+/* Call after bringing the due time forward. */
+void heddle__idle_due_sooner(struct idle *idle);
+
+static inline void idle_begin_search(struct idle *idle)
+{
+	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
+}
+
+/* Returns true if the caller must now look for more work, and wake a worker for it. */
+bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task);
+
+/* Polls `ready` and the due time for as long as the spin mode allows. */
+enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool (*ready)(void *context), void *context);
+
+/*
+ * Parking has three steps: a searcher prepares, which may make it the leader; looks for work once more and sleeps only
+ * if there is none; and finishes, as a searcher again.
+ */
+void heddle__idle_prepare(struct idle *idle, struct idler *idler);
+void heddle__idle_sleep(struct idle *idle, struct idler *idler, int64_t deadline_ns);
+void heddle__idle_finish(struct idle *idle, struct idler *idler);
+
+/* Tells a leader that has just slept whether it woke ahead of a timer, to spin until it is due. */
+bool heddle__idle_woke_early(struct idle *idle, const struct idler *idler);

@@ -1,0 +1,89 @@
+/*
+ * The queue of a pool. A FIFO is the ring itself. In a priority queue the ring is the inbox: producers never take the
+ * lock, and each consumer moves what has arrived into the sorted store before it takes the least.
+ */
+#pragma once
+
+#include "base/sorted.h"
+#include "lock.h"
+#include "ring.h"
+
+struct queue {
+	struct ring ring;
+	CACHE_ALIGNED struct queue_store *store; /* NULL in a FIFO */
+};
+
+struct queue_store {
+	CACHE_ALIGNED struct lock lock;
+	atomic_size_t held; /* written under the lock; not 0 while jobs are on their way in from the ring */
+	struct sorted sorted;
+};
+
+struct queue_claim {
+	struct ring_claim ring;
+};
+
+int heddle__queue_init(struct queue *queue, const struct queue_shape *shape);
+void heddle__queue_destroy(struct queue *queue);
+bool heddle__queue_pop_sorted(struct queue *queue, struct job *job);
+
+/* Offers each job to the filter, a FIFO's oldest first. The rest keep their order. */
+void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context);
+
+/* For a queue with a comparator: see heddle__sorted_withdraw(). */
+void heddle__queue_withdraw(struct queue *queue, size_t *place);
+
+/* Lets an empty queue give memory back. Returns when to call again, or HEDDLE_FOREVER. */
+int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
+
+/*
+ * Reserves room for up to `wanted` jobs; a forced claim ignores the capacity. Returns how many, which is 0 if the queue
+ * is full, or -ESHUTDOWN or -ENOMEM. The jobs count as queued from here on, and must be published without delay. Of a
+ * producer that now reads a flag, and a thread that sets the flag and then asks queue_size(), one sees the other.
+ */
+static ALWAYS_INLINE long queue_claim(struct queue *queue, size_t wanted, bool forced, struct queue_claim *claim)
+{
+	return ring_claim(&queue->ring, wanted, forced, &claim->ring);
+}
+
+static ALWAYS_INLINE void queue_publish(struct queue *queue, const struct queue_claim *claim, const struct job *jobs)
+{
+	ring_publish(&queue->ring, &claim->ring, jobs);
+}
+
+/* May fail while queue_size() is not 0, for as long as another thread is in the middle of a call. */
+static ALWAYS_INLINE bool queue_pop(struct queue *queue, struct job *job)
+{
+	return likely(!queue->store) ? ring_pop(&queue->ring, job) : heddle__queue_pop_sorted(queue, job);
+}
+
+static inline size_t queue_held(struct queue *queue)
+{
+	return queue->store ? atomic_load_explicit(&queue->store->held, seq_cst) : 0;
+}
+
+/* A hint for polling, wrong either way, that a pop would succeed. */
+static inline bool queue_ready(struct queue *queue)
+{
+	return ring_ready(&queue->ring) || queue_held(queue);
+}
+
+/* Exact at rest, and never 0 while a job is in the queue throughout the call. */
+static inline size_t queue_size(struct queue *queue)
+{
+	/* In the order that jobs travel, so that none slips between the two. */
+	const size_t arriving = ring_size(&queue->ring);
+
+	return arriving + queue_held(queue);
+}
+
+/* Every later claim fails. */
+static inline void queue_close(struct queue *queue)
+{
+	ring_close(&queue->ring);
+}
+
+static inline bool queue_closed(struct queue *queue)
+{
+	return ring_closed(&queue->ring);
+}

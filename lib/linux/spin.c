@@ -1,0 +1,106 @@
+/*
+ * How long a searcher spins.
+ *
+ * Waking a worker costs tens of microseconds, so spinning pays when the next task comes about that soon. The pool keeps
+ * a moving average of how long searches take, slept through or not. While it is short, one searcher spins for several
+ * times the average, which covers nearly all random gaps; once it is long, searchers sleep at once.
+ */
+#include "idle.h"
+
+#include "base/clock.h"
+
+#define SHORT_GAP_NS (120 * MICROSECOND)
+#define LONG_GAP_NS (500 * MICROSECOND) /* longer gaps count as this, so that a burst is noticed soon */
+#define MIN_SPIN_NS (30 * MICROSECOND)
+#define GAPS_COVERED 8
+#define CHASE_PAUSES 64
+
+bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)
+{
+	const uint64_t counts = atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER;
+
+	if (idler->since_ns) {
+		const int64_t average_ns = atomic_load_explicit(&idle->gap_ns, relaxed);
+		const int64_t gap_ns = found_task ? min_i64(idler->now_ns - idler->since_ns, LONG_GAP_NS) : LONG_GAP_NS;
+
+		atomic_store_explicit(&idle->gap_ns, average_ns + (gap_ns - average_ns) / 16, relaxed);
+	}
+	return idle_wants_wake(counts);
+}
+
+bool heddle__idle_woke_early(struct idle *idle, const struct idler *idler)
+{
+	const int64_t due_ns = atomic_load_explicit(idle->due_ns, relaxed);
+
+	return idler->leading && due_ns > idler->now_ns && heddle__alarm_is_near(&idle->alarm, due_ns - idler->now_ns);
+}
+
+/* Until when this search may spin in the hope of a task. */
+static int64_t hope_until(struct idle *idle, const struct idler *idler)
+{
+	const int64_t gap_ns = atomic_load_explicit(&idle->gap_ns, relaxed);
+
+	if (idle->spin == HEDDLE_SPIN_ALWAYS)
+		return idler->now_ns + MILLISECOND;
+	/* On its waker's CPU a spinner would hold up the very thread that it waits for. */
+	if (gap_ns > SHORT_GAP_NS || idler->crowded)
+		return 0;
+	return idler->since_ns + MIN_SPIN_NS + GAPS_COVERED * gap_ns;
+}
+
+static bool take_turn(struct idle *idle)
+{
+	unsigned spinners = atomic_load_explicit(&idle->spinners, relaxed);
+
+	while (spinners < idle->max_spinners)
+		if (atomic_compare_exchange_weak_explicit(&idle->spinners, &spinners, spinners + 1, relaxed, relaxed))
+			return true;
+	return false;
+}
+
+static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, bool (*ready)(void *context),
+		       void *context)
+{
+	/* A test may have stopped the clock, so the rounds are bounded too. */
+	for (int64_t rounds = end_ns - idler->now_ns; rounds > 0 && idler->now_ns < end_ns; rounds -= 32) {
+		for (unsigned poll = 0; poll < 8; poll++) {
+			if (ready(context))
+				return true;
+			cpu_relax(1);
+		}
+		idler->now_ns = clock_now();
+		if (idler->now_ns >= atomic_load_explicit(idle->due_ns, relaxed))
+			return true;
+	}
+	return false;
+}
+
+enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool (*ready)(void *context), void *context)
+{
+	if (!idle->max_spinners)
+		return SPIN_TIRED;
+
+	const int64_t start_ns = idler->now_ns;
+	const int64_t due_ns = atomic_load_explicit(idle->due_ns, relaxed);
+	const int64_t hope_ns = hope_until(idle, idler);
+	const bool hopes = hope_ns > start_ns && take_turn(idle);
+	const bool awaits_timer = !idle_has_leader(idle) && heddle__alarm_is_near(&idle->alarm, due_ns - start_ns);
+
+	if (!hopes && !awaits_timer)
+		return SPIN_TIRED;
+	/* Right behind a producer, each slot would cross between the CPUs several times. Let it get ahead. */
+	if (idler->chasing)
+		cpu_relax(CHASE_PAUSES);
+
+	const bool found =
+		poll_until(idle, idler, max_i64(hopes ? hope_ns : 0, awaits_timer ? due_ns : 0), ready, context);
+
+	count_own(&idler->spin_ns, (uint64_t)(idler->now_ns - start_ns));
+	if (hopes)
+		atomic_fetch_sub_explicit(&idle->spinners, 1, relaxed);
+	else
+		heddle__alarm_charge(&idle->alarm, idler->now_ns - start_ns);
+	if (found)
+		return SPIN_FOUND;
+	return hopes && idle->spin == HEDDLE_SPIN_ALWAYS ? SPIN_PAUSED : SPIN_TIRED;
+}

@@ -1,0 +1,119 @@
+/* The wheel in front of the timer heap. See timer_store.h. */
+#include "timer_store.h"
+
+#define TIMERS_PER_STEP 64
+
+static unsigned shift_of(unsigned level)
+{
+	return WHEEL_FIRST_SHIFT + WHEEL_LEVEL_SHIFT * level;
+}
+
+static int64_t opening_of(const struct bucket *bucket, unsigned level)
+{
+	return bucket->start_ns - (INT64_C(1) << shift_of(level));
+}
+
+static int64_t buckets_apart(int64_t from_ns, int64_t to_ns, unsigned level)
+{
+	return (to_ns >> shift_of(level)) - (from_ns >> shift_of(level));
+}
+
+/*
+ * A timer goes to the lowest level that reaches its deadline. It is then at least two buckets away, so its bucket is
+ * not open; and once that opens, the level below reaches it.
+ */
+static ALWAYS_INLINE void place(struct timer_store *store, struct timer *timer, int64_t ahead_ns)
+{
+	const int64_t deadline_ns = timer_deadline(timer);
+
+	if (buckets_apart(ahead_ns, deadline_ns, 0) < 2) {
+		timer_heap_add(&store->heap, timer);
+		return;
+	}
+
+	/* The level that reaches the distance, or the next if the two ends straddle one bucket too many. */
+	const unsigned bits =
+		64 - (unsigned)__builtin_clzll((uint64_t)(deadline_ns - ahead_ns) >> WHEEL_FIRST_SHIFT | 2);
+	unsigned level = (bits - 2) / WHEEL_LEVEL_SHIFT;
+
+	level += buckets_apart(ahead_ns, deadline_ns, level) >= WHEEL_SLOTS;
+
+	const int64_t number = deadline_ns >> shift_of(level);
+	const int64_t start_ns = number << shift_of(level);
+	const unsigned slot = (unsigned)number % WHEEL_SLOTS;
+	struct bucket *const bucket = &store->buckets[level][slot];
+
+	if (!bucket->timers) {
+		bucket->start_ns = start_ns;
+		store->used[level] |= UINT64_C(1) << slot;
+		store->horizon_ns = min_i64(store->horizon_ns, start_ns);
+		store->opening_ns = min_i64(store->opening_ns, opening_of(bucket, level));
+	} else if (unlikely(bucket->start_ns != start_ns)) {
+		/* No worker has been free for a whole turn of this level. The heap is right for any timer. */
+		timer_heap_add(&store->heap, timer);
+		return;
+	}
+	list_push(&bucket->timers, &timer->link);
+}
+
+void heddle__timer_store_add(struct timer_store *store, struct timer *timer, int64_t now_ns)
+{
+	place(store, timer, now_ns + TIMER_LOOKAHEAD_NS);
+}
+
+/* Makes the store's summary exact, and returns the open bucket that starts first, if any. */
+static struct bucket *survey(struct timer_store *store, int64_t ahead_ns)
+{
+	struct bucket *urgent = NULL;
+
+	timer_store_init(store);
+	for (unsigned level = 0; level < WHEEL_LEVELS; level++) {
+		for (uint64_t bits = store->used[level]; bits; bits &= bits - 1) {
+			struct bucket *const bucket = &store->buckets[level][__builtin_ctzll(bits)];
+
+			if (!bucket->timers) {
+				store->used[level] &= ~(bits & -bits);
+				continue;
+			}
+			store->horizon_ns = min_i64(store->horizon_ns, bucket->start_ns);
+			store->opening_ns = min_i64(store->opening_ns, opening_of(bucket, level));
+			if (opening_of(bucket, level) <= ahead_ns && (!urgent || bucket->start_ns < urgent->start_ns))
+				urgent = bucket;
+		}
+	}
+	return urgent;
+}
+
+void heddle__timer_store_step(struct timer_store *store, int64_t now_ns)
+{
+	const int64_t ahead_ns = now_ns + TIMER_LOOKAHEAD_NS;
+	unsigned left = TIMERS_PER_STEP;
+
+	for (struct bucket *bucket; (bucket = survey(store, ahead_ns)) && left;) {
+		for (; bucket->timers && left; left--) {
+			struct timer *const timer = container_of(bucket->timers, struct timer, link);
+
+			list_unlink(&timer->link);
+			place(store, timer, ahead_ns);
+		}
+		/* The summary is still right, or too early, unless this bucket is now empty. */
+		if (bucket->timers)
+			return;
+	}
+}
+
+void heddle__timer_store_filter(struct timer_store *store, timer_filter_fn *filter, void *context, struct link **taken)
+{
+	timer_heap_filter(&store->heap, filter, context, taken);
+	for (unsigned level = 0; level < WHEEL_LEVELS; level++) {
+		for (unsigned slot = 0; slot < WHEEL_SLOTS; slot++) {
+			for (struct link *next, *link = store->buckets[level][slot].timers; link; link = next) {
+				next = link->next;
+				if (filter(container_of(link, struct timer, link), context)) {
+					list_unlink(link);
+					list_push(taken, link);
+				}
+			}
+		}
+	}
+}

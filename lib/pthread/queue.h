@@ -1,0 +1,59 @@
+/*
+ * The queue of the reference build: a circular array, or the sorted store, under one mutex. A claim takes the mutex and
+ * its publication drops it. The calls mean what they do in the native build.
+ */
+#pragma once
+
+#include "base/sorted.h"
+#include "lock.h"
+
+struct queue {
+	struct lock lock; /* covers everything; the atomics may also be read without it */
+	atomic_size_t size;
+	atomic_bool closed;
+	bool is_sorted;
+	size_t capacity;
+	struct job *jobs;
+	size_t first, slots;
+	int64_t grown_ns;
+	struct sorted sorted;
+};
+
+struct queue_claim {
+	size_t first, count;
+};
+
+int heddle__queue_init(struct queue *queue, const struct queue_shape *shape);
+void heddle__queue_destroy(struct queue *queue);
+long heddle__queue_claim(struct queue *queue, size_t wanted, bool forced, struct queue_claim *claim);
+void heddle__queue_publish(struct queue *queue, const struct queue_claim *claim, const struct job *jobs);
+bool heddle__queue_pop(struct queue *queue, struct job *job);
+void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context);
+void heddle__queue_withdraw(struct queue *queue, size_t *place);
+int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
+
+#define queue_claim(...) heddle__queue_claim(__VA_ARGS__)
+#define queue_publish heddle__queue_publish
+#define queue_pop heddle__queue_pop
+
+static inline size_t queue_size(struct queue *queue)
+{
+	return atomic_load_explicit(&queue->size, seq_cst);
+}
+
+static inline bool queue_ready(struct queue *queue)
+{
+	return queue_size(queue);
+}
+
+static inline void queue_close(struct queue *queue)
+{
+	lock_take(&queue->lock);
+	atomic_store_explicit(&queue->closed, true, seq_cst);
+	lock_drop(&queue->lock);
+}
+
+static inline bool queue_closed(struct queue *queue)
+{
+	return atomic_load_explicit(&queue->closed, seq_cst);
+}
