@@ -1,13 +1,49 @@
 # The policy is compiled once for each build, against that build's primitives.
 
 lib_policy_sources = \
+	lib/admit.c \
+	lib/bulk.c \
 	lib/cgroup.c \
+	lib/completions.c \
+	lib/config.c \
 	lib/cpus.c \
-	lib/thread.c
+	lib/followers.c \
+	lib/future.c \
+	lib/interrupt.c \
+	lib/jobs.c \
+	lib/lifecycle.c \
+	lib/pool.c \
+	lib/probes.c \
+	lib/schedule.c \
+	lib/stats.c \
+	lib/strand.c \
+	lib/submit.c \
+	lib/task.c \
+	lib/thread.c \
+	lib/timers.c \
+	lib/work.c \
+	lib/worker.c \
+	lib/base/cells.c \
+	lib/base/process.c \
+	lib/base/roster.c \
+	lib/base/sorted.c \
+	lib/base/word_lock.c
 
-lib_linux_sources =
+lib_linux_sources = \
+	lib/linux/alarm.c \
+	lib/linux/idle.c \
+	lib/linux/queue.c \
+	lib/linux/rcu.c \
+	lib/linux/ring.c \
+	lib/linux/spin.c \
+	lib/linux/timer_store.c \
+	lib/linux/word.c
 
-lib_pthread_sources =
+lib_pthread_sources = \
+	lib/pthread/idle.c \
+	lib/pthread/queue.c \
+	lib/pthread/rcu.c \
+	lib/pthread/word.c
 
 # -iquote keeps lib/linux/ from hiding the kernel's <linux/...> headers.
 lib_cppflags = $(AM_CPPFLAGS) -iquote $(srcdir)/lib

@@ -45,7 +45,8 @@ HEDDLE_API int heddle_remove_sized(struct heddle_pool *pool, heddle_fn *run, con
 				   size_t size);
 
 /**
- * Creates a running pool with no workers yet. Errors: -EINVAL (heddle_config_check() says why) and -ENOMEM.
+ * Creates a running pool with no workers yet. Errors: -EINVAL (heddle_config_check() says why, unless the process
+ * may use none of the CPUs), -EPERM (the scheduling class or priority) and -ENOMEM.
  */
 static inline int heddle_pool_create(const struct heddle_config *config, struct heddle_pool **pool)
 {
@@ -143,7 +144,7 @@ static inline int heddle_submit_batch(struct heddle_pool *pool, const struct hed
 /**
  * Hands back one queued task with this body and argument, the oldest in a FIFO, and frees its room. Its `done` is not
  * called and its future ends as cancelled. `task` may be NULL. It searches the queue, and workers take nothing from the
- * queue meanwhile. Errors: -ENOENT for a running or absent task.
+ * queue meanwhile. Errors: -ENOENT for a running or absent task, a timer, or a task of a strand or a bulk call.
  */
 static inline int heddle_remove(struct heddle_pool *pool, heddle_fn *run, const void *arg, struct heddle_task *task)
 {

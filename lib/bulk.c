@@ -1,0 +1,462 @@
+/*
+ * invoke-all and invoke-any. The tasks stay in the caller's list and need no futures: each job names an index, and one
+ * flag per task says who has claimed it. A job whose task was claimed by another is spent, and may outlive the call, so
+ * the record is on the heap and counted. The list and the results are touched only for a claimed task that has not
+ * ended, and the call waits for those.
+ */
+#include "admit.h"
+#include "base/word_lock.h"
+
+#include <stdlib.h>
+
+#define CHUNK 64
+/* A FIFO gets no more of a long list than this at a time, which keeps it in the cache and within the default capacity.
+ */
+#define WINDOW 8192
+
+struct bulk {
+	/* Written for each task. */
+	atomic_size_t ended;
+	atomic_size_t references; /* the caller's, and one for each job */
+	char apart[128];
+	/* Read for each task. */
+	struct heddle_pool *pool;
+	const struct heddle_task *tasks;
+	struct heddle_result *results; /* may be NULL */
+	size_t *places;		       /* with a comparator; see struct job */
+	size_t count;
+	uint64_t stamp;
+	bool any;
+	struct interrupt interrupt; /* raised to cancel every task that has not ended */
+	atomic_size_t wake_at;	    /* the value of `ended` that the caller waits for */
+	atomic_bool woken;
+	atomic_uint event;
+	/* Under the interrupt's lock, for invoke-any: the first success, or else the last failure. */
+	size_t best_index;
+	struct heddle_result best;
+	char apart_too[128];
+	atomic_bool claimed[];
+};
+
+/* The caller's own. */
+struct call {
+	struct bulk *bulk;
+	struct heddle_task *copies; /* of tasks that are decorated or of another size */
+	struct worker *worker;	    /* if the caller is one of the pool's */
+	size_t submitted;
+	int64_t deadline_ns;
+};
+
+static void put(struct bulk *bulk, size_t references)
+{
+	/* Every user's accesses come before the last one's free. */
+	if (atomic_fetch_sub_explicit(&bulk->references, references, acq_rel) == references) {
+		free(bulk->places);
+		free(bulk);
+	}
+}
+
+static bool claim(struct bulk *bulk, size_t index)
+{
+	return !atomic_load_explicit(&bulk->claimed[index], relaxed) &&
+	       !atomic_exchange_explicit(&bulk->claimed[index], true, relaxed);
+}
+
+/* For the caller, whose task may have a job in the queue. The comparator must be done with it before it runs or ends.
+ */
+static bool claim_queued(struct bulk *bulk, size_t index)
+{
+	if (!claim(bulk, index))
+		return false;
+	if (bulk->places)
+		heddle__queue_withdraw(&bulk->pool->queue, &bulk->places[index]);
+	return true;
+}
+
+static void wake_caller(struct bulk *bulk)
+{
+	atomic_store_explicit(&bulk->woken, true, seq_cst);
+	event_signal(&bulk->event);
+}
+
+static void consider_for_any(struct bulk *bulk, size_t index, struct heddle_result result)
+{
+	word_lock(&bulk->interrupt.lock);
+	if (bulk->best.outcome != HEDDLE_SUCCEEDED &&
+	    (result.outcome <= HEDDLE_FAILED || bulk->best.outcome != HEDDLE_FAILED)) {
+		bulk->best = result;
+		bulk->best_index = index;
+	}
+	word_unlock(&bulk->interrupt.lock);
+	if (result.outcome == HEDDLE_SUCCEEDED) {
+		heddle__interrupt_raise(&bulk->interrupt);
+		wake_caller(bulk);
+	}
+}
+
+static ALWAYS_INLINE void end_task(struct bulk *bulk, size_t index, struct heddle_result result)
+{
+	if (bulk->results)
+		bulk->results[index] = result;
+	if (unlikely(bulk->any))
+		consider_for_any(bulk, index, result);
+	PAUSE("bulk_end");
+	/* Publishes the result. Pairs with await_ended(): either this sees the target, or the caller sees the count. */
+	if (atomic_fetch_add_explicit(&bulk->ended, 1, seq_cst) + 1 == atomic_load_explicit(&bulk->wake_at, seq_cst))
+		wake_caller(bulk);
+}
+
+static void drop_task(struct bulk *bulk, size_t index, const struct ending *ending)
+{
+	heddle__task_drop(
+		&(struct run){.pool = bulk->pool, .task = &bulk->tasks[index], .stamp = bulk->stamp + 2 * index}, NULL,
+		ending);
+	end_task(bulk, index, (struct heddle_result){ending->outcome, ending->status});
+}
+
+struct bulk_run {
+	struct run run;
+	struct frame frame;
+	struct bulk *bulk;
+	size_t index;
+	bool on_caller;
+};
+
+static ALWAYS_INLINE void finish_task(struct bulk_run *self)
+{
+	struct bulk *const bulk = self->bulk;
+
+	run_end(&self->run, true);
+	/* While it runs a task, the caller cannot act on its deadline or its own interrupt. */
+	if (self->on_caller && heddle_interrupted())
+		heddle__interrupt_raise(&bulk->interrupt);
+	frame_leave(&self->frame);
+
+	const struct heddle_result result = run_conclude(&self->run, interrupt_raised(&bulk->interrupt));
+
+	worker_nearly_free(self->run.worker);
+	end_task(bulk, self->index, result);
+}
+
+static void run_task(struct bulk *bulk, size_t index, struct worker *worker, bool on_caller)
+{
+	if (unlikely(interrupt_raised(&bulk->interrupt))) {
+		drop_task(bulk, index, &heddle__cancelled);
+	} else if (task_expired(&bulk->tasks[index], (int64_t)bulk->stamp)) {
+		drop_task(bulk, index, &heddle__expired);
+	} else {
+		/* The id is also read as the time of submission, so it differs between tasks only for a tracer. */
+		const uint64_t stamp = bulk->stamp + (PROBE_ATTACHED(submit) ? 2 * index : 0);
+		struct bulk_run self ON_EXIT(finish_task) = {{.pool = bulk->pool,
+							      .worker = worker,
+							      .task = &bulk->tasks[index],
+							      .stamp = stamp | is_sampled(bulk->pool)},
+							     {.interrupt = &bulk->interrupt},
+							     bulk,
+							     index,
+							     on_caller};
+
+		frame_enter(&self.frame);
+		run_body(&self.run);
+	}
+}
+
+static size_t index_of(const struct job *job)
+{
+	return (size_t)(job->note >> JOB_KIND_BITS);
+}
+
+static void put_job(struct bulk **bulk)
+{
+	put(*bulk, 1);
+}
+
+static void run_job(struct heddle_pool *pool, struct worker *worker, const struct job *job)
+{
+	struct bulk *bulk ON_EXIT(put_job) = job->task.arg;
+
+	(void)pool;
+	if (claim(bulk, index_of(job)))
+		run_task(bulk, index_of(job), worker, !worker);
+}
+
+static size_t drop_job(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
+{
+	struct bulk *bulk ON_EXIT(put_job) = job->task.arg;
+	const bool claimed = claim(bulk, index_of(job));
+
+	(void)pool;
+	if (claimed)
+		drop_task(bulk, index_of(job), ending);
+	return claimed;
+}
+
+static bool job_is_spent(const struct job *job)
+{
+	return atomic_load_explicit(&((struct bulk *)job->task.arg)->claimed[index_of(job)], relaxed);
+}
+
+static const struct heddle_task *task_of_job(const struct job *job)
+{
+	return &((const struct bulk *)job->task.arg)->tasks[index_of(job)];
+}
+
+const struct job_methods heddle__bulk_jobs = {run_job, drop_job, job_is_spent, task_of_job};
+
+static bool is_woken(void *bulk)
+{
+	return atomic_load_explicit(&((struct bulk *)bulk)->woken, seq_cst);
+}
+
+/* Waits until `target` tasks have ended or, unless the wait is uninterruptible, the call is being cancelled. */
+static int await_ended(struct bulk *bulk, size_t target, int64_t deadline_ns, unsigned flags)
+{
+	int error = 0;
+
+	atomic_store_explicit(&bulk->wake_at, target, seq_cst);
+	while (!error) {
+		atomic_store_explicit(&bulk->woken, false, seq_cst);
+		if (atomic_load_explicit(&bulk->ended, seq_cst) >= target ||
+		    (!flags && interrupt_raised(&bulk->interrupt)))
+			break;
+		error = heddle__await(&bulk->event, is_woken, bulk, deadline_ns,
+				      flags | (idle_may_spin(&bulk->pool->idle) ? AWAIT_SPIN : 0));
+	}
+	return error;
+}
+
+/* Why the call cannot go on, or 0. A task that won also raises the interrupt, and the caller sorts that out last. */
+static int reason_to_stop(const struct call *call)
+{
+	if (heddle_interrupted())
+		return -EINTR;
+	return interrupt_raised(&call->bulk->interrupt) || deadline_passed(call->deadline_ns) ? -ETIMEDOUT : 0;
+}
+
+/* Tasks that run on the caller must see its deadline. */
+static void enter_scope(struct frame *scope, const struct call *call)
+{
+	*scope = (struct frame){.pool = call->bulk->pool, .deadline_ns = max_i64(call->deadline_ns, 1)};
+	frame_enter(scope);
+}
+
+static int refuse(const struct call *call, const struct job *job, long result)
+{
+	struct frame scope ON_EXIT(frame_leave);
+
+	enter_scope(&scope, call);
+	return heddle__refuse(call->bulk->pool, job, result);
+}
+
+struct chunk {
+	struct bulk *bulk;
+	size_t unused; /* references taken for jobs that have not been handed over */
+};
+
+static void end_chunk(struct chunk *chunk)
+{
+	if (chunk->unused)
+		put(chunk->bulk, chunk->unused);
+}
+
+/* Submits the next few tasks. For one of the pool's workers a full queue is no refusal, and gives -ENOSPC. */
+static int submit_chunk(struct call *call)
+{
+	struct bulk *const bulk = call->bulk;
+	struct heddle_pool *const pool = bulk->pool;
+	const size_t count = min_size(bulk->count - call->submitted, CHUNK);
+	struct chunk chunk ON_EXIT(end_chunk) = {bulk, count};
+	struct job jobs[CHUNK];
+	int error = 0;
+
+	for (size_t offset = 0, index = call->submitted; offset < count; offset++, index++) {
+		jobs[offset] = job_for(pool, index << JOB_KIND_BITS | JOB_BULK, bulk, bulk->tasks[index].priority,
+				       bulk->places ? &bulk->places[index] : NULL);
+		if (PROBE_ATTACHED(submit))
+			PROBE(submit, pool, bulk->stamp + 2 * index, bulk->tasks[index].name, bulk->tasks[index].run);
+	}
+	atomic_fetch_add_explicit(&bulk->references, count, relaxed);
+	while (chunk.unused && !error) {
+		const struct job *const next = &jobs[count - chunk.unused];
+		const long result = heddle__admit(pool, next, chunk.unused);
+		const size_t taken = result > 0 ? (size_t)result : 1;
+
+		if (!result && call->worker)
+			return -ENOSPC;
+		chunk.unused -= taken;
+		call->submitted += taken;
+		if (result <= 0 && (error = refuse(call, next, result)))
+			chunk.unused++;
+		else if (result <= 0)
+			error = call->submitted < bulk->count ? reason_to_stop(call) : 0;
+	}
+	return error;
+}
+
+static size_t window_of(const struct heddle_pool *pool)
+{
+	return pool->config.queue == HEDDLE_QUEUE_PRIORITY ? SIZE_MAX : WINDOW + 2 * (size_t)pool_sizes(pool).max;
+}
+
+static int submit_and_wait(struct call *call)
+{
+	struct bulk *const bulk = call->bulk;
+	const size_t window = window_of(bulk->pool);
+	size_t limit = window;
+	int error = 0;
+
+	while (!error && call->submitted < bulk->count) {
+		if (call->submitted >= limit) {
+			error = await_ended(bulk, call->submitted - window / 2, call->deadline_ns, 0);
+			limit = atomic_load_explicit(&bulk->ended, relaxed) + window;
+		}
+		if (!error && !(error = reason_to_stop(call)))
+			error = submit_chunk(call);
+	}
+	return error ? error : await_ended(bulk, bulk->count, call->deadline_ns, 0);
+}
+
+static void help_with(const struct call *call, size_t index)
+{
+	struct frame scope ON_EXIT(frame_leave);
+
+	enter_scope(&scope, call);
+	run_task(call->bulk, index, call->worker, true);
+}
+
+/* A worker offers its tasks to the others, and runs each that none of them has taken by the time it gets there. */
+static int submit_and_help(struct call *call)
+{
+	struct bulk *const bulk = call->bulk;
+	const size_t window = window_of(bulk->pool);
+	int error = 0;
+
+	for (size_t index = 0; !error && index < bulk->count; index++) {
+		if (call->submitted < index)
+			call->submitted = index;
+		while (!(error = reason_to_stop(call)) && call->submitted < bulk->count &&
+		       atomic_load_explicit(&bulk->references, relaxed) < window && !(error = submit_chunk(call)))
+			;
+		if (error == -ENOSPC)
+			error = 0;
+		if (!error && claim_queued(bulk, index))
+			help_with(call, index);
+	}
+	return error ? error : await_ended(bulk, bulk->count, call->deadline_ns, 0);
+}
+
+/* Nested calls can keep every worker from the queue while their spent jobs fill it. Purging is then worth its cost. */
+static void purge_if_cluttered(struct heddle_pool *pool, size_t left_behind)
+{
+	const size_t spent = atomic_fetch_add_explicit(&pool->spent_jobs, left_behind, relaxed) + left_behind;
+
+	if (spent >= min_size(256, pool->config.capacity / 2) + queue_size(&pool->queue) / 2) {
+		atomic_store_explicit(&pool->spent_jobs, 0, relaxed);
+		heddle_purge(pool);
+	}
+}
+
+/* Cancels what has not ended and waits for what is running. */
+static void wind_up(struct call *call)
+{
+	struct bulk *const bulk = call->bulk;
+
+	if (atomic_load_explicit(&bulk->ended, acquire) == bulk->count)
+		return;
+	heddle__interrupt_raise(&bulk->interrupt);
+	for (size_t index = 0; index < bulk->count; index++)
+		if (claim_queued(bulk, index))
+			drop_task(bulk, index, &heddle__cancelled);
+	await_ended(bulk, bulk->count, HEDDLE_FOREVER, AWAIT_UNINTERRUPTIBLY);
+}
+
+static void close_call(struct call *call)
+{
+	struct bulk *const bulk = call->bulk;
+	struct heddle_pool *const pool = bulk->pool;
+
+	wind_up(call);
+	if (call->worker && atomic_load_explicit(&bulk->references, relaxed) > 1)
+		purge_if_cluttered(pool, atomic_load_explicit(&bulk->references, relaxed) - 1);
+	free(call->copies);
+	put(bulk, 1);
+	heddle__pool_unhold(pool);
+}
+
+static int open_call(struct call *call, struct heddle_pool *pool, const struct heddle_task *tasks, size_t size,
+		     size_t count)
+{
+	const bool copies = size != sizeof(*tasks) || pool->config.decorate;
+	struct bulk *const bulk = calloc(1, sizeof(*bulk) + count * sizeof(bulk->claimed[0]));
+	size_t *const places = pool->compares ? reallocarray(NULL, count, sizeof(*places)) : NULL;
+
+	call->copies = copies ? reallocarray(NULL, count, sizeof(*tasks)) : NULL;
+	if (!bulk || (pool->compares && !places) || (copies && !call->copies)) {
+		free(call->copies);
+		free(places);
+		free(bulk);
+		return -ENOMEM;
+	}
+	for (size_t index = 0; copies && index < count; index++) {
+		sized_import(&call->copies[index], sizeof(*tasks), task_at(tasks, size, index), size);
+		task_decorate(pool, &call->copies[index]);
+	}
+	for (size_t index = 0; places && index < count; index++)
+		places[index] = PLACE_NONE;
+	atomic_init(&bulk->references, 1);
+	atomic_init(&bulk->wake_at, count);
+	bulk->pool = pool_hold(pool);
+	bulk->tasks = copies ? call->copies : tasks;
+	bulk->places = places;
+	bulk->count = count;
+	bulk->stamp = heddle__stamp(clock_now(), count);
+	call->bulk = bulk;
+	call->worker =
+		heddle__worker && heddle__worker->pool == pool && !heddle__worker->retired ? heddle__worker : NULL;
+	return 0;
+}
+
+static int drive(struct call *call)
+{
+	const int error = call->worker ? submit_and_help(call) : submit_and_wait(call);
+
+	return !error && interrupt_raised(&call->bulk->interrupt) ? reason_to_stop(call) : error;
+}
+
+int heddle_invoke_all_sized(struct heddle_pool *pool, const struct heddle_task *tasks, size_t size, size_t count,
+			    int64_t timeout_ns, struct heddle_result *results)
+{
+	struct call opened = {.deadline_ns = deadline_after(timeout_ns)};
+	int error = !count || heddle__tasks_valid(tasks, size, count) ? pool_check(pool) : -EINVAL;
+
+	if (error || !count || (error = open_call(&opened, pool, tasks, size, count)))
+		return error;
+
+	struct call call ON_EXIT(close_call) = opened;
+
+	call.bulk->results = results;
+	return drive(&call);
+}
+
+int heddle_invoke_any_sized(struct heddle_pool *pool, const struct heddle_task *tasks, size_t size, size_t count,
+			    int64_t timeout_ns, size_t *index, struct heddle_result *result)
+{
+	struct call opened = {.deadline_ns = deadline_after(timeout_ns)};
+	int error = count && heddle__tasks_valid(tasks, size, count) ? pool_check(pool) : -EINVAL;
+
+	if (error || (error = open_call(&opened, pool, tasks, size, count)))
+		return error;
+
+	struct call call ON_EXIT(close_call) = opened;
+
+	call.bulk->any = true;
+	error = drive(&call);
+	wind_up(&call);
+	if (error && call.bulk->best.outcome != HEDDLE_SUCCEEDED)
+		return error;
+	if (index)
+		*index = call.bulk->best_index;
+	if (result)
+		*result = call.bulk->best;
+	return call.bulk->best.outcome == HEDDLE_SUCCEEDED ? 0 : -ENOENT;
+}

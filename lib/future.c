@@ -1,0 +1,278 @@
+/* Running, ending, cancelling and awaiting one future. See future.h for its states. */
+#include "future.h"
+
+#include "base/word_lock.h"
+#include "completions.h"
+
+struct heddle_future *heddle_future_retain(struct heddle_future *future)
+{
+	atomic_fetch_add_explicit(&future->references, 1, relaxed);
+	return future;
+}
+
+/* Every owner's accesses come before the last one's free. A sole owner need not write. */
+static inline bool was_last_reference(struct heddle_future *future)
+{
+	return atomic_load_explicit(&future->references, acquire) == 1 ||
+	       atomic_fetch_sub_explicit(&future->references, 1, acq_rel) == 1;
+}
+
+void heddle_future_release(struct heddle_future *future)
+{
+	if (!future || !was_last_reference(future))
+		return;
+	if (likely(future_state(future) & FUTURE_ENDED)) {
+		cell_free(future);
+		return;
+	}
+	/* Only a future with no pool gets here, and nobody is left to end it. */
+	atomic_store_explicit(&future->references, 1, relaxed);
+	atomic_fetch_or_explicit(&future->state, FUTURE_ENDING, relaxed);
+	heddle__future_drop(future, &heddle__cancelled);
+}
+
+static ALWAYS_INLINE struct link *announce(struct heddle_future *future, struct heddle_result result, struct link *rest)
+{
+	struct heddle_completions *const completions = future->kind < FUTURE_TIMER ? future->completions : NULL;
+	struct heddle_pool *const pool = future->pool;
+
+	future->status = result.status;
+	PAUSE("announce");
+
+	/* Publishes the status, and all that the task and `done` wrote. */
+	const unsigned state = atomic_fetch_add_explicit(
+		&future->state, FUTURE_ENDED | (unsigned)result.outcome << FUTURE_OUTCOME_SHIFT, seq_cst);
+
+	PAUSE("announced");
+	if (state & EVENT_WAITERS)
+		heddle__word_wake(&future->state, INT_MAX);
+	if (unlikely(state & FUTURE_FOLLOWED)) {
+		word_lock(&future->interrupt.lock);
+		rest = list_reverse(future->followers, NULL, rest);
+		word_unlock(&future->interrupt.lock);
+	}
+	if (was_last_reference(future))
+		cell_free(future);
+	else if (completions)
+		heddle__completions_push(completions, future);
+	if (unlikely(state & FUTURE_HOLDS_POOL)) {
+		heddle__pool_unhold(pool);
+		heddle__pool_put(pool);
+	}
+	return rest;
+}
+
+struct link *heddle__future_announce(struct heddle_future *future, struct heddle_result result, struct link *rest)
+{
+	return announce(future, result, rest);
+}
+
+void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcome, int status)
+{
+	const struct heddle_result result = {outcome, status};
+	struct link *const followers = announce(future, result, NULL);
+
+	if (unlikely(followers))
+		heddle__followers_go(followers, result);
+}
+
+void heddle__future_call_back(struct heddle_future *future, const struct ending *ending)
+{
+	const struct run run = {.pool = future->pool,
+				.task = &future->task,
+				.stamp = future_stamp(future),
+				.has_run = future_state(future) & FUTURE_HAS_RUN};
+
+	heddle__task_drop(&run, future, ending);
+}
+
+void heddle__future_drop(struct heddle_future *future, const struct ending *ending)
+{
+	heddle__future_call_back(future, ending);
+	heddle__future_end(future, ending->outcome, ending->status);
+}
+
+static ALWAYS_INLINE void finish_run(struct future_run *self)
+{
+	run_end(&self->run, true);
+
+	const struct heddle_result result = future_conclude(self, false);
+
+	worker_nearly_free(self->run.worker);
+	heddle__future_end(self->frame.future, result.outcome, result.status);
+}
+
+static ALWAYS_INLINE void run_started(struct worker *worker, struct heddle_future *future)
+{
+	struct future_run run ON_EXIT(finish_run);
+
+	future_run_body(&run, worker, future, 0);
+}
+
+void heddle__future_let_go(struct heddle_future *future)
+{
+	unsigned state = future_state(future);
+
+	if (unlikely(!(state & FUTURE_ENDED))) {
+		struct heddle_pool *const pool = pool_hold(future->pool);
+
+		pool_get(pool);
+		while (!(state & FUTURE_ENDED) &&
+		       !atomic_compare_exchange_weak_explicit(&future->state, &state, state | FUTURE_HOLDS_POOL,
+							      acq_rel, acquire))
+			;
+		if (state & FUTURE_ENDED) {
+			heddle__pool_unhold(pool);
+			heddle__pool_put(pool);
+		}
+	}
+	heddle_future_release(future);
+}
+
+bool heddle__future_drop_held(struct heddle_future *future, const struct ending *ending)
+{
+	const bool claimed = future_claim(future, FUTURE_ENDING);
+
+	if (claimed)
+		heddle__future_drop(future, ending);
+	else
+		heddle__future_let_go(future);
+	return claimed;
+}
+
+void heddle__future_run_held(struct worker *worker, struct heddle_future *future)
+{
+	prefetch_for_write(future);
+	prefetch_for_write(&future->timer.stamp);
+	if (task_expired(&future->task, (int64_t)future_stamp(future)))
+		heddle__future_drop_held(future, &heddle__expired);
+	else if (likely(future_claim(future, FUTURE_STARTED)))
+		run_started(worker, future);
+	else
+		heddle__future_let_go(future);
+}
+
+static void run_job(struct heddle_pool *pool, struct worker *worker, const struct job *job)
+{
+	(void)pool;
+	heddle__future_run_held(worker, job->task.arg);
+}
+
+static size_t drop_job(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
+{
+	(void)pool;
+	return heddle__future_drop_held(job->task.arg, ending);
+}
+
+static bool job_is_spent(const struct job *job)
+{
+	return future_state(job->task.arg) & FUTURE_ENDING;
+}
+
+static const struct heddle_task *task_of_job(const struct job *job)
+{
+	return &((const struct heddle_future *)job->task.arg)->task;
+}
+
+const struct job_methods heddle__future_jobs = {run_job, drop_job, job_is_spent, task_of_job};
+
+int heddle_future_cancel(struct heddle_future *future, bool interrupt)
+{
+	if (!future)
+		return -EINVAL;
+	if (future_inherited(future))
+		return -ECHILD;
+
+	unsigned state = future_state(future);
+
+	do {
+		if (state & FUTURE_ENDING)
+			return -EALREADY;
+	} while (!atomic_compare_exchange_weak_explicit(
+		&future->state, &state, state | FUTURE_CANCELLED | (state & FUTURE_STARTED ? 0 : FUTURE_ENDING),
+		acq_rel, acquire));
+	PAUSE("cancel");
+	if (state & FUTURE_STARTED) {
+		if (interrupt || future->kind == FUTURE_OPERATION)
+			heddle__interrupt_raise(&future->interrupt);
+		return -EINPROGRESS;
+	}
+	if (future->kind >= FUTURE_TIMER) {
+		heddle__timer_drop(future, &heddle__cancelled);
+		return 0;
+	}
+	/* The comparator reads arguments, and `done` may free this one. */
+	if (future->pool && future->pool->compares)
+		heddle__queue_withdraw(&future->pool->queue, &future->place);
+	/* `done` may release the caller's reference. */
+	heddle__future_drop(heddle_future_retain(future), &heddle__cancelled);
+	return 0;
+}
+
+int heddle_future_create_sized(const struct heddle_task *task, size_t size, struct heddle_future **future)
+{
+	struct heddle_task ours = {0};
+
+	if (!future || (task && !sized_import(&ours, sizeof(ours), task, size)) || ours.start_within_ns < 0)
+		return -EINVAL;
+	*future = heddle__watch_forks() ? NULL : future_new(FUTURE_LOOSE, &ours, NULL, 1);
+	return *future ? 0 : -ENOMEM;
+}
+
+int heddle_future_run(struct heddle_future *future)
+{
+	if (!future || future->kind != FUTURE_LOOSE || !future->task.run)
+		return -EINVAL;
+	if (!future_claim(future, FUTURE_STARTED))
+		return -EALREADY;
+	run_started(NULL, heddle_future_retain(future));
+	return 0;
+}
+
+int heddle_future_complete(struct heddle_future *future, int status)
+{
+	if (!future || future->kind != FUTURE_LOOSE)
+		return -EINVAL;
+	if (!future_claim(future, FUTURE_ENDING))
+		return -EALREADY;
+	heddle__future_drop(heddle_future_retain(future),
+			    &(struct ending){.outcome = status ? HEDDLE_FAILED : HEDDLE_SUCCEEDED, .status = status});
+	return 0;
+}
+
+enum heddle_outcome heddle_future_outcome(const struct heddle_future *future)
+{
+	return (enum heddle_outcome)(future_state(future) >> FUTURE_OUTCOME_SHIFT & FUTURE_OUTCOME_MASK);
+}
+
+int heddle_future_status(const struct heddle_future *future)
+{
+	return future_state(future) & FUTURE_ENDED ? future->status : 0;
+}
+
+static bool has_ended(void *future)
+{
+	return future_state(future) & FUTURE_ENDED;
+}
+
+int heddle__future_await(struct heddle_future *future, int64_t deadline_ns, unsigned flags)
+{
+	const unsigned state = future_state(future);
+
+	if (state & FUTURE_ENDED)
+		return 0;
+	if (future_inherited(future))
+		return -ECHILD;
+	if (heddle__frame_holds_up(future))
+		return -EDEADLK;
+	if ((state & FUTURE_SPINS) && future->kind < FUTURE_TIMER)
+		flags |= AWAIT_SPIN;
+	return heddle__await(&future->state, has_ended, future, deadline_ns, flags);
+}
+
+int heddle_future_wait(struct heddle_future *future, int64_t timeout_ns)
+{
+	if (!future)
+		return -EINVAL;
+	return has_ended(future) ? 0 : heddle__future_await(future, deadline_after(timeout_ns), 0);
+}

@@ -1,0 +1,120 @@
+/* Jobs that leave the queue without being run: dropped, removed or purged. */
+#include "jobs.h"
+
+#include "future.h"
+
+const struct job_methods *const heddle__job_methods[] = {
+	[JOB_FUTURE] = &heddle__future_jobs,
+	[JOB_BULK] = &heddle__bulk_jobs,
+	[JOB_STRAND] = &heddle__strand_jobs,
+};
+
+size_t heddle__job_drop(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
+{
+	if (!job->task.run)
+		return job_methods(job)->drop(pool, job, ending);
+	heddle__task_drop(&(struct run){.pool = pool, .task = &job->task, .stamp = job->note}, NULL, ending);
+	return 1;
+}
+
+bool heddle__job_unqueue(struct heddle_pool *pool, struct job *job)
+{
+	for (unsigned round = 0; !queue_pop(&pool->queue, job); round++) {
+		if (!queue_size(&pool->queue))
+			return false;
+		stall(round);
+	}
+	offer_room(pool, 1);
+	return true;
+}
+
+int heddle__job_compare(const struct job *a, const struct job *b, void *pool)
+{
+	const struct heddle_config *const config = &((const struct heddle_pool *)pool)->config;
+	const struct heddle_task *const first = job_task(a), *const second = job_task(b);
+
+	return first && second ? config->compare(first, second, config->context) : !first - !second;
+}
+
+struct removal {
+	heddle_fn *run;
+	const void *arg;
+	bool found;
+	struct job job;
+};
+
+static enum job_verdict is_wanted(const struct job *job, void *context)
+{
+	struct removal *const removal = context;
+
+	if (!job->task.run && job_kind(job) != JOB_FUTURE)
+		return JOB_KEEP;
+
+	const struct heddle_task *const task = job_task(job);
+
+	if (task->run != removal->run || task->arg != removal->arg ||
+	    (!job->task.run && !future_claim(job->task.arg, FUTURE_ENDING)))
+		return JOB_KEEP;
+	removal->found = true;
+	removal->job = *job;
+	return JOB_TAKE_AND_STOP;
+}
+
+static void copy_task(const struct heddle_task *task, void *copy)
+{
+	*(struct heddle_task *)copy = *task;
+}
+
+int heddle_remove_sized(struct heddle_pool *pool, heddle_fn *run, const void *arg, struct heddle_task *task,
+			size_t size)
+{
+	const int error = run ? pool_check(pool) : -EINVAL;
+	struct removal removal = {.run = run, .arg = arg};
+	struct heddle_task removed;
+	const struct ending ending = {HEDDLE_CANCELLED, -ECANCELED, copy_task, &removed};
+
+	if (error)
+		return error;
+	if (pool->config.queue == HEDDLE_QUEUE_HANDOFF)
+		return -ENOENT;
+	heddle__queue_filter(&pool_hold(pool)->queue, is_wanted, &removal);
+	if (removal.found) {
+		offer_room(pool, 1);
+		if (removal.job.task.run)
+			heddle__job_drop(pool, &removal.job, &ending);
+		else
+			heddle__future_drop(removal.job.task.arg, &ending);
+		if (task)
+			sized_export(task, size, &removed, sizeof(removed));
+	}
+	heddle__pool_unhold(pool);
+	return removal.found ? 0 : -ENOENT;
+}
+
+struct purge {
+	struct heddle_pool *pool;
+	size_t count;
+};
+
+static enum job_verdict drop_if_spent(const struct job *job, void *context)
+{
+	struct purge *const purge = context;
+
+	if (job->task.run || !job_methods(job)->is_spent(job))
+		return JOB_KEEP;
+	heddle__job_drop(purge->pool, job, &heddle__cancelled);
+	purge->count++;
+	return JOB_TAKE;
+}
+
+size_t heddle_purge(struct heddle_pool *pool)
+{
+	struct purge purge = {.pool = pool};
+
+	if (pool_check(pool))
+		return 0;
+	heddle__queue_filter(&pool_hold(pool)->queue, drop_if_spent, &purge);
+	offer_room(pool, purge.count);
+	heddle__pool_unhold(pool);
+	return purge.count;
+}

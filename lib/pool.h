@@ -1,0 +1,149 @@
+/*
+ * The pool, and the word that controls its life.
+ *
+ *   ctl: | state: 8 | drained: 1 | holds: 35 | workers: 20 |
+ *
+ * state    running -> shutdown           heddle_shutdown()
+ *          running or shutdown -> stop   heddle_shutdown_now()
+ *          shutdown or stop -> tidying   the last worker or hold goes, once drained
+ *          tidying -> terminated         the terminated hook returns
+ * drained  The pool is shut down and has no queued task or live timer, so it never will again.
+ * holds    Threads that are not workers and still have something to do here: a wake-up to deliver after their task was
+ *          published, or callbacks to run. A hold keeps the pool from terminating, and so from being freed.
+ * workers  Those being started included. A worker leaves by turning its count into a hold.
+ */
+#pragma once
+
+#include "base/process.h"
+#include "base/roster.h"
+#include "idle.h"
+#include "queue.h"
+#include "stats.h"
+#include "thread.h"
+#include "timers.h"
+
+#include <heddle.h>
+
+#define CTL_WORKER UINT64_C(1)
+#define CTL_HOLD (UINT64_C(1) << 20)
+#define CTL_DRAINED (UINT64_C(1) << 55)
+#define CTL_STATE_SHIFT 56
+
+/* Changed together, under the pool's lock. */
+struct sizes {
+	alignas(4) uint16_t core;
+	uint16_t max;
+};
+
+struct heddle_pool {
+	/* Read for each task, and seldom written. */
+	CACHE_ALIGNED _Atomic uint64_t ctl;
+	_Atomic struct sizes sizes;
+	atomic_uint room;	     /* an event, for those who wait to submit */
+	atomic_uint changes;	     /* grows when parked workers must think again */
+	uint16_t generation;	     /* constant */
+	bool elastic;		     /* constant: handoff or grow-first, so `vacancies` is kept */
+	bool compares;		     /* constant: the queue has a comparator */
+	uint64_t sample_below;	     /* constant; see stamp_task() */
+	struct heddle_config config; /* constant; for the settings that can change, see the atomics */
+
+	/* Workers that are free, less the jobs in the queue. */
+	CACHE_ALIGNED atomic_long vacancies;
+
+	CACHE_ALIGNED struct lock lock;
+	_Atomic int64_t keep_alive_ns; /* written under the lock, like the next three */
+	atomic_bool core_timeout;
+	_Atomic enum heddle_reject reject;
+	_Atomic(heddle_reject_fn *) on_reject;
+	atomic_bool destroying;
+	atomic_size_t references; /* to the memory alone: the creator's, and those of strands and continuations */
+	atomic_size_t spent_jobs; /* about how many queued jobs stand for tasks that bulk callers have run */
+	pthread_t last_exited;	  /* under the lock: the one worker that nobody has joined yet */
+	bool has_exited;
+	struct heddle_future *termination; /* constant */
+	struct thread_settings thread_settings;
+	struct roster roster;
+
+	struct queue queue;
+	struct timers timers;
+	struct pool_stats stats;
+	struct idle idle;
+};
+
+static inline unsigned ctl_workers(uint64_t ctl)
+{
+	return (unsigned)(ctl & (CTL_HOLD - 1));
+}
+
+static inline enum heddle_state ctl_state(uint64_t ctl)
+{
+	return (enum heddle_state)(ctl >> CTL_STATE_SHIFT);
+}
+
+/* Workers have nothing more to do. */
+static inline bool ctl_dismisses(uint64_t ctl)
+{
+	return (ctl & CTL_DRAINED) || ctl_state(ctl) >= HEDDLE_STOP;
+}
+
+/* Sequentially consistent, like every change of the word, because most readers have just published something. */
+static inline uint64_t pool_ctl(const struct heddle_pool *pool)
+{
+	return atomic_load_explicit(&pool->ctl, seq_cst);
+}
+
+static inline struct sizes pool_sizes(const struct heddle_pool *pool)
+{
+	return atomic_load_explicit(&pool->sizes, relaxed);
+}
+
+/* The pool belongs to a parent of this process: its threads are not here, and its locks may be held for ever. */
+static inline bool pool_inherited(const struct heddle_pool *pool)
+{
+	return unlikely(pool->generation != heddle__generation);
+}
+
+/* What every call that can fail checks first. */
+static inline int pool_check(const struct heddle_pool *pool)
+{
+	if (unlikely(!pool))
+		return -EINVAL;
+	return pool_inherited(pool) ? -ECHILD : 0;
+}
+
+/* The pool must be unable to terminate just now, or be safe from destruction in some other way. */
+static inline struct heddle_pool *pool_hold(struct heddle_pool *pool)
+{
+	atomic_fetch_add_explicit(&pool->ctl, CTL_HOLD, seq_cst);
+	return pool;
+}
+
+/* Drops a hold, and terminates the pool if that was all it waited for. It is the caller's last touch. */
+void heddle__pool_unhold(struct heddle_pool *pool);
+
+/* For ON_EXIT. */
+static inline void pool_unhold(struct heddle_pool **pool)
+{
+	heddle__pool_unhold(*pool);
+}
+
+/* Notices that a shut-down pool has drained, and dismisses its workers. For a worker or a holder. */
+void heddle__pool_settle(struct heddle_pool *pool);
+
+/* Makes parked workers look at the settings again. */
+void heddle__pool_changed(struct heddle_pool *pool);
+
+static inline void pool_get(struct heddle_pool *pool)
+{
+	atomic_fetch_add_explicit(&pool->references, 1, relaxed);
+}
+
+void heddle__pool_put(struct heddle_pool *pool);
+
+/* Copies a caller's configuration. Returns NULL, or the sentence of heddle_config_check(). */
+const char *heddle__config_import(struct heddle_config *config, const struct heddle_config *theirs, size_t size);
+
+/* The parts of that check for the settings that can change later. */
+const char *heddle__check_sizes(unsigned core_workers, unsigned max_workers);
+const char *heddle__check_keep_alive(int64_t keep_alive_ns, bool core_timeout);
+const char *heddle__check_reject(enum heddle_reject reject);

@@ -1,0 +1,204 @@
+/*
+ * A strand with tasks has exactly one job, in the pool's queue or in a worker's hands. The job's holder runs the tasks,
+ * and after a few of them puts the job at the back of the queue if other work waits.
+ */
+#include "admit.h"
+#include "future.h"
+
+#include <stdlib.h>
+
+#define TASKS_PER_TURN 8
+
+struct heddle_strand {
+	struct lock lock;
+	bool has_job;	       /* under the lock */
+	bool released;	       /* under the lock */
+	struct link *arrivals; /* under the lock; newest first */
+	size_t submitted;      /* under the lock */
+	atomic_size_t taken;   /* written by the job's holder */
+	struct link *ready;    /* the job holder's; oldest first */
+	struct heddle_pool *pool;
+};
+
+int heddle_strand_create(struct heddle_pool *pool, struct heddle_strand **strand)
+{
+	const int error = strand ? pool_check(pool) : -EINVAL;
+
+	if (error)
+		return error;
+	*strand = calloc(1, sizeof(**strand));
+	if (!*strand)
+		return -ENOMEM;
+	lock_init(&(*strand)->lock);
+	(*strand)->pool = pool;
+	pool_get(pool);
+	return 0;
+}
+
+/* Drops the lock, and frees the strand if neither its owner nor a job is left. */
+static void unlock_and_reap(struct heddle_strand *strand)
+{
+	const bool unused = strand->released && !strand->has_job;
+
+	lock_drop(&strand->lock);
+	if (unused) {
+		heddle__pool_put(strand->pool);
+		free(strand);
+	}
+}
+
+void heddle_strand_release(struct heddle_strand *strand)
+{
+	if (!strand || pool_inherited(strand->pool))
+		return;
+	lock_take(&strand->lock);
+	strand->released = true;
+	unlock_and_reap(strand);
+}
+
+static struct job strand_job(struct heddle_strand *strand, struct link *first)
+{
+	return job_for(strand->pool, JOB_STRAND, strand, future_of_link(first)->task.priority, NULL);
+}
+
+/* For the job's holder. If there are no more tasks, the job is gone and the strand may be too. */
+static bool has_tasks(struct heddle_strand *strand)
+{
+	if (strand->ready)
+		return true;
+	lock_take(&strand->lock);
+
+	struct link *const arrivals = strand->arrivals;
+
+	strand->arrivals = NULL;
+	strand->has_job = arrivals;
+	unlock_and_reap(strand);
+	if (arrivals)
+		strand->ready = list_reverse(arrivals, NULL, NULL);
+	return arrivals;
+}
+
+static struct heddle_future *next_task(struct heddle_strand *strand)
+{
+	struct heddle_future *const future = future_of_link(strand->ready);
+
+	strand->ready = strand->ready->next;
+	atomic_store_explicit(&strand->taken, atomic_load_explicit(&strand->taken, relaxed) + 1, relaxed);
+	return future;
+}
+
+static size_t drop_job(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
+{
+	size_t count = 0;
+
+	(void)pool;
+	while (has_tasks(job->task.arg))
+		count += heddle__future_drop_held(next_task(job->task.arg), ending);
+	return count;
+}
+
+/* Returns false if the job stays with the caller: nothing else waits, or the queue is closed or out of memory. */
+static bool give_way(struct heddle_strand *strand)
+{
+	struct heddle_pool *const pool = strand->pool;
+	const struct job job = strand_job(strand, strand->ready);
+	bool needs_tending = false;
+
+	if ((!queue_ready(&pool->queue) && !deadline_passed(timers_due(&pool->timers))) ||
+	    heddle__enqueue_accepted(pool, &job, &needs_tending))
+		return false;
+	if (needs_tending)
+		heddle__tend(pool);
+	return true;
+}
+
+static void run_job(struct heddle_pool *pool, struct worker *worker, const struct job *job)
+{
+	struct heddle_strand *const strand = job->task.arg;
+	/* The frame tells each task's ending that the worker is not about to be free. */
+	struct frame frame ON_EXIT(frame_leave) = {0};
+
+	frame_enter(&frame);
+	/* If a task calls pthread_exit(), the worker's replacement goes on with the strand. */
+	worker->first = *job;
+	worker->has_first = true;
+	for (unsigned count = 0; has_tasks(strand); count++) {
+		if (ctl_state(pool_ctl(pool)) >= HEDDLE_STOP) {
+			drop_job(pool, job, &heddle__cancelled);
+			break;
+		}
+		if (count >= TASKS_PER_TURN && give_way(strand))
+			break;
+		heddle__future_run_held(worker, next_task(strand));
+	}
+	worker->has_first = false;
+}
+
+static bool job_is_spent(const struct job *job)
+{
+	(void)job;
+	return false;
+}
+
+static const struct heddle_task *task_of_job(const struct job *job)
+{
+	(void)job;
+	return NULL;
+}
+
+const struct job_methods heddle__strand_jobs = {run_job, drop_job, job_is_spent, task_of_job};
+
+/* The job is queued under the strand's lock, so that no task is accepted behind a job that is then refused. */
+static int append(struct heddle_strand *strand, struct heddle_future *future, bool *full)
+{
+	struct heddle_pool *const pool = strand->pool;
+	const struct job job = strand_job(strand, &future->timer.link);
+	bool needs_tending = false;
+	int error = 0;
+
+	lock_take(&strand->lock);
+	*full = pool->config.queue == HEDDLE_QUEUE_BOUNDED &&
+		strand->submitted - atomic_load_explicit(&strand->taken, relaxed) >= pool->config.capacity;
+	if (*full)
+		error = -EAGAIN;
+	else if (!strand->has_job)
+		error = heddle__enqueue_accepted(pool, &job, &needs_tending);
+	if (!error) {
+		future->timer.link.next = strand->arrivals;
+		strand->arrivals = &future->timer.link;
+		strand->submitted++;
+		strand->has_job = true;
+	}
+	lock_drop(&strand->lock);
+	if (needs_tending)
+		heddle__tend(pool);
+	return error;
+}
+
+int heddle_strand_submit_sized(struct heddle_strand *strand, const struct heddle_task *task, size_t size,
+			       struct heddle_future **future)
+{
+	struct heddle_task ours;
+	int error = strand && task_import(&ours, task, size) ? pool_check(strand->pool) : -EINVAL;
+	bool full = false;
+
+	if (future)
+		*future = NULL;
+	if (error)
+		return error;
+
+	struct heddle_pool *const pool = strand->pool;
+	struct heddle_future *const made = future_for(pool, FUTURE_QUEUED, &ours, future);
+
+	if (!made)
+		return -ENOMEM;
+	future_set_stamp(made, stamp_task(pool, &ours));
+	error = (int)min_i64(admit_to_core(pool, NULL), 0);
+	if (!error)
+		error = append(strand, made, &full);
+	if (error) {
+		heddle__count_refusal(pool, future_stamp(made), error, full);
+		future_take_back(made, future);
+	}
+	return error;
+}

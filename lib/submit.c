@@ -1,0 +1,206 @@
+/* The calls that submit tasks: each makes jobs, offers them for admission, and undoes those that are refused. */
+#include "admit.h"
+#include "completions.h"
+#include "future.h"
+
+#define BATCH_JOBS 64
+
+int heddle_execute(struct heddle_pool *pool, heddle_fn *run, void *arg)
+{
+	const int error = likely(run) ? pool_check(pool) : -EINVAL;
+
+	if (unlikely(error))
+		return error;
+	if (unlikely(pool->config.decorate))
+		return heddle_submit(pool, &(struct heddle_task){.run = run, .arg = arg}, NULL);
+
+	struct job job = {.task = {.run = run, .arg = arg}};
+
+	job.note = stamp_task(pool, &job.task);
+
+	const long taken = admit(pool, &job, 1);
+
+	return likely(taken > 0) ? 0 : heddle__refuse(pool, &job, taken);
+}
+
+/* Turns the valid task in `job` into the job to submit, with a future unless `future` is NULL. 0 or -ENOMEM. */
+static ALWAYS_INLINE int make_job(struct heddle_pool *pool, struct job *job, struct heddle_future **future)
+{
+	if (!future) {
+		task_decorate(pool, &job->task);
+		job->note = stamp_task(pool, &job->task);
+		return 0;
+	}
+
+	struct heddle_future *const made = future_for(pool, FUTURE_QUEUED, &job->task, future);
+
+	if (unlikely(!made))
+		return -ENOMEM;
+	future_set_stamp(made, stamp_task(pool, &job->task));
+	*job = future_job(made);
+	return 0;
+}
+
+static ALWAYS_INLINE int prepare(struct heddle_pool *pool, const struct heddle_task *task, size_t size, struct job *job,
+				 struct heddle_future **future)
+{
+	const int error = likely(task_import(&job->task, task, size)) ? pool_check(pool) : -EINVAL;
+
+	if (unlikely(error) && future)
+		*future = NULL;
+	return error ? error : make_job(pool, job, future);
+}
+
+/* Undoes make_job(), and returns `error`. */
+static int take_back(struct heddle_pool *pool, const struct job *job, struct heddle_future **future, int error)
+{
+	if (job->task.run)
+		task_undecorate(pool, &job->task);
+	else
+		future_take_back(job->task.arg, future);
+	return error;
+}
+
+static ALWAYS_INLINE int offer(struct heddle_pool *pool, const struct job *job, struct heddle_future **future)
+{
+	const long taken = admit(pool, job, 1);
+	const int error = likely(taken > 0) ? 0 : heddle__refuse(pool, job, taken);
+
+	return likely(!error) ? 0 : take_back(pool, job, future, error);
+}
+
+int heddle_submit_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size,
+			struct heddle_future **future)
+{
+	struct job job;
+	const int error = prepare(pool, task, size, &job, future);
+
+	return error ? error : offer(pool, &job, future);
+}
+
+/* The tag is the argument as submitted, so a task that may be rewritten gets an echo to carry it. */
+static int submit_with_echo(struct heddle_completions *completions, struct heddle_pool *pool, const struct job *job,
+			    void *tag, struct heddle_future **future)
+{
+	struct heddle_future *const task = job->task.arg;
+	struct heddle_future *const echo = heddle__completions_echo(completions, tag);
+	const int error = echo ? offer(pool, job, future) : take_back(pool, job, future, -ENOMEM);
+
+	if (!error) {
+		heddle__future_follow(task, echo);
+		heddle_future_release(task);
+	} else if (echo) {
+		heddle__completions_forget(echo);
+	}
+	return error;
+}
+
+int heddle_completions_submit_sized(struct heddle_completions *completions, struct heddle_pool *pool,
+				    const struct heddle_task *task, size_t size, struct heddle_future **future)
+{
+	struct heddle_future *made;
+	struct job job;
+	int error = completions_check(completions);
+
+	if (future)
+		*future = NULL;
+	if (!error)
+		error = prepare(pool, task, size, &job, &made);
+	if (error)
+		return error;
+	if (future) {
+		atomic_init(&made->references, 3);
+		*future = made;
+	}
+	if (unlikely(pool->config.decorate))
+		return submit_with_echo(completions, pool, &job, task->arg, future);
+	completions_tie(completions, made);
+	error = offer(pool, &job, future);
+	if (error)
+		heddle__completions_put(completions, 1);
+	return error;
+}
+
+struct attempt {
+	struct heddle_pool *pool;
+	struct job job;
+	long taken;
+};
+
+static bool is_decided(void *context)
+{
+	struct attempt *const attempt = context;
+
+	attempt->taken = heddle__admit(attempt->pool, &attempt->job, 1);
+	return attempt->taken;
+}
+
+static int conclude(struct attempt *attempt, struct heddle_future **future, int error)
+{
+	if (attempt->taken > 0)
+		return 0;
+
+	const int refusal = heddle__note_refusal(attempt->pool, &attempt->job, attempt->taken);
+
+	return take_back(attempt->pool, &attempt->job, future, error ? error : refusal);
+}
+
+int heddle_submit_wait_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size, int64_t timeout_ns,
+			     struct heddle_future **future)
+{
+	struct attempt attempt = {.pool = pool};
+	const int error = prepare(pool, task, size, &attempt.job, future);
+
+	if (error)
+		return error;
+	if (is_decided(&attempt) || timeout_ns <= 0)
+		return conclude(&attempt, future, 0);
+
+	/* Whoever ends this wait with a shutdown may go on to destroy the pool. */
+	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
+
+	return conclude(&attempt, future,
+			heddle__await(&held->room, is_decided, &attempt, deadline_after(timeout_ns), 0));
+}
+
+/* Submits up to BATCH_JOBS valid tasks, and adds the number accepted to `accepted`. */
+static int submit_some(struct heddle_pool *pool, const struct heddle_task *tasks, size_t size, size_t count,
+		       struct heddle_future **futures, size_t *accepted)
+{
+	struct job jobs[BATCH_JOBS];
+	size_t made = 0, taken = 0;
+	int error = 0, refusal = 0;
+
+	for (; made < count; made++) {
+		sized_import(&jobs[made].task, sizeof(jobs[made].task), task_at(tasks, size, made), size);
+		error = make_job(pool, &jobs[made], futures ? &futures[made] : NULL);
+		if (error)
+			break;
+	}
+	while (taken < made && !refusal) {
+		const long result = heddle__admit(pool, jobs + taken, made - taken);
+
+		refusal = result > 0 ? 0 : heddle__refuse(pool, &jobs[taken], result);
+		taken += result > 0 ? (size_t)result : !refusal;
+	}
+	for (size_t index = taken; index < made; index++)
+		take_back(pool, &jobs[index], NULL, 0);
+	*accepted += taken;
+	return refusal ? refusal : error;
+}
+
+int heddle_submit_batch_sized(struct heddle_pool *pool, const struct heddle_task *tasks, size_t size, size_t count,
+			      struct heddle_future **futures, size_t *accepted)
+{
+	int error = !count || heddle__tasks_valid(tasks, size, count) ? pool_check(pool) : -EINVAL;
+	size_t taken = 0;
+
+	while (!error && taken < count)
+		error = submit_some(pool, task_at(tasks, size, taken), size, min_size(count - taken, BATCH_JOBS),
+				    futures ? futures + taken : NULL, &taken);
+	for (size_t index = taken; futures && index < count; index++)
+		futures[index] = NULL;
+	if (accepted)
+		*accepted = taken;
+	return error;
+}

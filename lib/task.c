@@ -1,0 +1,85 @@
+/* The rarer steps in the life of a task. See task.h. */
+#include "task.h"
+
+THREAD_LOCAL uint32_t heddle__sample_phase;
+
+const struct ending heddle__cancelled = {.outcome = HEDDLE_CANCELLED, .status = -ECANCELED};
+const struct ending heddle__expired = {.outcome = HEDDLE_EXPIRED, .status = -ETIMEDOUT};
+
+uint64_t heddle__stamp(int64_t now_ns, size_t count)
+{
+	static _Atomic uint64_t next_free;
+	const uint64_t earliest = ((uint64_t)now_ns + 1) & ~STAMP_SAMPLED;
+
+	if (!PROBE_ATTACHED(submit) && !PROBE_ATTACHED(timer_arm))
+		return earliest;
+
+	uint64_t seen = atomic_load_explicit(&next_free, relaxed);
+	uint64_t stamp;
+
+	do
+		stamp = seen > earliest ? seen : earliest;
+	while (!atomic_compare_exchange_weak_explicit(&next_free, &seen, stamp + 2 * count, relaxed, relaxed));
+	return stamp;
+}
+
+bool heddle__tasks_valid(const struct heddle_task *tasks, size_t size, size_t count)
+{
+	struct heddle_task task;
+
+	if (!tasks)
+		return false;
+	for (size_t index = 0; index < count; index++)
+		if (!task_import(&task, task_at(tasks, size, index), size))
+			return false;
+	return true;
+}
+
+void heddle__task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending)
+{
+	struct heddle_pool *const pool = run->pool;
+	const struct heddle_task *const task = run->task;
+	struct frame frame ON_EXIT(frame_leave) = {.pool = pool, .future = future};
+
+	frame_enter(&frame);
+	if (pool) {
+		count_shared(&own_stripe(&pool->stats)->endings[ending->outcome]);
+		PROBE(drop, pool, run->stamp, (int)ending->outcome);
+	}
+	if (ending->take_back) {
+		ending->take_back(task, ending->context);
+		return;
+	}
+	if (pool && pool->config.on_drop && !run->has_run)
+		pool->config.on_drop(task, ending->outcome, pool->config.context);
+	if (task->done)
+		task->done(task->arg, ending->outcome, ending->status);
+}
+
+/* Even the coarse clock is too dear for every empty task, so readings thin out while it is seen to stand still. */
+void heddle__note_activity(struct activity *activity, const char *name)
+{
+	const int64_t now_ns = clock_coarse();
+	const bool quick = now_ns == atomic_load_explicit(&activity->since_ns, relaxed);
+	uint64_t words[ACTIVITY_NAME_WORDS] = {0};
+	const size_t length = name ? strnlen(name, sizeof(words)) : 0;
+
+	activity->stride = quick ? (2 * activity->stride + 1) % 32 : 0;
+	/* The task after a named one comes here too, to clear the name. */
+	activity->countdown = name ? 0 : activity->stride;
+	/* The releases keep the count of the last task ahead of these stores, for whoever dumps the worker. */
+	atomic_store_explicit(&activity->since_ns, now_ns, release);
+	if (name)
+		memcpy(words, name, length);
+	for (size_t index = 0; index <= length / sizeof(*words) && index < ACTIVITY_NAME_WORDS; index++)
+		atomic_store_explicit(&activity->name[index], words[index], release);
+}
+
+void heddle__run_measure(struct heddle_pool *pool, int64_t since_ns, int64_t start_ns)
+{
+	if (!start_ns)
+		return;
+	heddle__record(&pool->stats, RUN_TIME, clock_now() - start_ns);
+	if (since_ns)
+		heddle__record(&pool->stats, QUEUE_WAIT, start_ns - since_ns);
+}

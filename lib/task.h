@@ -1,0 +1,166 @@
+/* What happens to every task, however it travels: its stamp, its run between the hooks, and its ending. */
+#pragma once
+
+#include "base/sized.h"
+#include "probes.h"
+#include "worker.h"
+
+/*
+ * A stamp is the time of submission, with the lowest bit set if the task is sampled. It is also the task's id in
+ * traces. Most tasks need none of that, and have 0.
+ */
+#define STAMP_SAMPLED UINT64_C(1)
+
+extern THREAD_LOCAL uint32_t heddle__sample_phase;
+
+/* Steps by the golden ratio, which spreads the samples evenly without locking on to any period in the work. */
+static inline bool is_sampled(const struct heddle_pool *pool)
+{
+	return (heddle__sample_phase += UINT32_C(0x9e3779b9)) < pool->sample_below;
+}
+
+/* An even stamp no earlier than `now_ns`. While a tracer listens, it and the next `count` - 1 are the caller's alone.
+ */
+uint64_t heddle__stamp(int64_t now_ns, size_t count);
+
+static ALWAYS_INLINE uint64_t stamp_task(const struct heddle_pool *pool, const struct heddle_task *task)
+{
+	const bool sampled = is_sampled(pool);
+
+	if (likely(!sampled && !task->start_within_ns && !PROBE_ATTACHED(submit)))
+		return 0;
+
+	const uint64_t stamp = heddle__stamp(clock_now(), 1) | sampled;
+
+	PROBE(submit, pool, stamp, task->name, task->run);
+	return stamp;
+}
+
+/* Copies a caller's task. Returns false if it is invalid. */
+static ALWAYS_INLINE bool task_import(struct heddle_task *task, const struct heddle_task *theirs, size_t size)
+{
+	return theirs && sized_import(task, sizeof(*task), theirs, size) && task->run && task->start_within_ns >= 0;
+}
+
+static inline const struct heddle_task *task_at(const struct heddle_task *tasks, size_t size, size_t index)
+{
+	return (const struct heddle_task *)(const void *)((const char *)tasks + index * size);
+}
+
+bool heddle__tasks_valid(const struct heddle_task *tasks, size_t size, size_t count);
+
+static inline void task_decorate(const struct heddle_pool *pool, struct heddle_task *task)
+{
+	if (unlikely(pool->config.decorate))
+		pool->config.decorate(task, pool->config.context);
+}
+
+static inline void task_undecorate(const struct heddle_pool *pool, const struct heddle_task *task)
+{
+	if (pool->config.decorate && pool->config.undecorate)
+		pool->config.undecorate(task, pool->config.context);
+}
+
+static inline bool task_expired(const struct heddle_task *task, int64_t since_ns)
+{
+	return unlikely(task->start_within_ns > 0) && clock_now() - since_ns > task->start_within_ns;
+}
+
+/* How a task ends that does not get to run. With `take_back` it is a hand-back. */
+struct ending {
+	enum heddle_outcome outcome;
+	int status;
+	void (*take_back)(const struct heddle_task *task, void *context);
+	void *context;
+};
+
+extern const struct ending heddle__cancelled, heddle__expired;
+
+/* One task on its way through a thread. */
+struct run {
+	struct heddle_pool *pool; /* NULL if it has none */
+	struct worker *worker;	  /* NULL outside the pool's workers: no before and after hooks, and not completed */
+	const struct heddle_task *task;
+	uint64_t stamp;
+	int64_t start_ns; /* if sampled */
+	int status;
+	bool nested;  /* inside another run on this worker */
+	bool has_run; /* earlier, as part of its series */
+};
+
+/* Counts an unrun task's ending and makes its callbacks. `future` may be NULL; the caller ends it afterwards. */
+void heddle__task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending);
+
+void heddle__note_activity(struct activity *activity, const char *name);
+
+static ALWAYS_INLINE void begin_activity(struct run *run)
+{
+	struct activity *const activity = &run->worker->activity;
+
+	run->nested = atomic_load_explicit(&activity->body, relaxed);
+	if (unlikely(run->nested))
+		return;
+	if (unlikely(run->task->name || !activity->countdown--))
+		heddle__note_activity(activity, run->task->name);
+	/* Pairs with the acquire by whoever dumps the worker. */
+	atomic_store_explicit(&activity->body, run->task->run, release);
+}
+
+/* The caller has arranged for run_end() to follow, through ON_EXIT. */
+static ALWAYS_INLINE void run_body(struct run *run)
+{
+	struct heddle_pool *const pool = run->pool;
+	const struct heddle_task *const task = run->task;
+
+	run->status = -EOWNERDEAD;
+	if (run->worker) {
+		begin_activity(run);
+		if (unlikely(pool->config.before_run))
+			pool->config.before_run(task, pool->config.context);
+	}
+	if (pool)
+		PROBE(task_start, pool, run->stamp, task->name, task->run);
+	if (unlikely(run->stamp & STAMP_SAMPLED))
+		run->start_ns = clock_now();
+	run->status = task->run(task->arg);
+}
+
+/* `since_ns` is 0 for a timer, whose wait is no queue wait. */
+void heddle__run_measure(struct heddle_pool *pool, int64_t since_ns, int64_t start_ns);
+
+static ALWAYS_INLINE void run_end(const struct run *run, bool was_queued)
+{
+	struct heddle_pool *const pool = run->pool;
+	struct worker *const worker = run->worker;
+
+	if (!pool)
+		return;
+	if (unlikely(run->stamp & STAMP_SAMPLED))
+		heddle__run_measure(pool, was_queued ? (int64_t)run->stamp : 0, run->start_ns);
+	PROBE(task_end, pool, run->stamp, run->status);
+	if (unlikely(run->status && pool->config.on_failure))
+		pool->config.on_failure(run->task, run->status, pool->config.context);
+	if (!worker)
+		return;
+	if (unlikely(pool->config.after_run))
+		pool->config.after_run(run->task, run->status, pool->config.context);
+	if (likely(!run->nested))
+		atomic_store_explicit(&worker->activity.body, NULL, relaxed);
+	count_own(&worker->completed, 1);
+}
+
+/* Counts the ending of a task that has run, and calls its `done`. Returns how it ended. */
+static ALWAYS_INLINE struct heddle_result run_conclude(const struct run *run, bool cancelled)
+{
+	struct heddle_result result = {run->status ? HEDDLE_FAILED : HEDDLE_SUCCEEDED, run->status};
+
+	if (unlikely(cancelled))
+		result = (struct heddle_result){HEDDLE_CANCELLED, -ECANCELED};
+	if (likely(run->worker && result.outcome == HEDDLE_SUCCEEDED))
+		count_own(&run->worker->succeeded, 1);
+	else if (run->pool)
+		count_shared(&own_stripe(&run->pool->stats)->endings[result.outcome]);
+	if (run->task->done)
+		run->task->done(run->task->arg, result.outcome, result.status);
+	return result;
+}

@@ -1,0 +1,219 @@
+/* A worker's loop: taking timers and tasks in turn, and searching, parking or retiring when there are none. */
+#include "jobs.h"
+#include "worker.h"
+
+static bool timers_lack_leader(struct heddle_pool *pool)
+{
+	return timers_due(&pool->timers) != HEDDLE_FOREVER && !idle_has_leader(&pool->idle);
+}
+
+/* Others have skipped their wake-ups because this worker was searching, so it passes the search on. */
+static void stop_searching(struct worker *worker, bool found_task)
+{
+	struct heddle_pool *const pool = worker->pool;
+
+	PAUSE("found");
+	worker->searching = false;
+	if (heddle__idle_end_search(&pool->idle, &worker->idler, found_task) &&
+	    (queue_size(&pool->queue) || timers_lack_leader(pool)))
+		heddle__idle_wake_one(&pool->idle);
+	worker->idler.since_ns = 0;
+	worker->activity.countdown = 0;
+}
+
+void heddle__worker_busy(struct worker *worker)
+{
+	if (worker->searching)
+		stop_searching(worker, false);
+	if (worker->vacant) {
+		worker_withdraw(worker);
+		heddle__staff(worker->pool);
+	}
+}
+
+static NEVER_INLINE bool run_timer(struct worker *worker, int64_t now_ns)
+{
+	struct heddle_future *const future = heddle__timers_take(worker->pool, now_ns);
+
+	if (future) {
+		heddle__worker_busy(worker);
+		heddle__timer_run(worker, future, now_ns);
+	}
+	return future;
+}
+
+static ALWAYS_INLINE bool run_due_timer(struct worker *worker)
+{
+	const int64_t due_ns = timers_due(&worker->pool->timers);
+
+	if (likely(due_ns == HEDDLE_FOREVER) || clock_coarse() < due_ns - COARSE_LAG_NS)
+		return false;
+
+	const int64_t now_ns = clock_now();
+
+	return now_ns >= due_ns && run_timer(worker, now_ns);
+}
+
+static ALWAYS_INLINE bool run_queued_job(struct worker *worker)
+{
+	struct heddle_pool *const pool = worker->pool;
+	struct job job;
+
+	if (!queue_pop(&pool->queue, &job))
+		return false;
+	/* The job took the vacancy when it was queued. */
+	worker->vacant = false;
+	if (worker->searching)
+		stop_searching(worker, true);
+	event_signal(&pool->room);
+	PAUSE("dequeued");
+	job_run(pool, worker, &job);
+	return true;
+}
+
+static bool pool_has_changed(const struct worker *worker)
+{
+	return atomic_load_explicit(&worker->pool->changes, seq_cst) != worker->changes_seen;
+}
+
+static bool has_news(void *worker)
+{
+	return queue_ready(&((struct worker *)worker)->pool->queue) || pool_has_changed(worker);
+}
+
+/* A job is in the queue and cannot be taken yet. Its producer has counted on this searcher, which must not sleep long.
+ */
+static void wait_out_gap(struct worker *worker)
+{
+	struct heddle_pool *const pool = worker->pool;
+
+	for (unsigned round = 0;
+	     !has_news(worker) && queue_size(&pool->queue) && !deadline_passed(timers_due(&pool->timers)); round++)
+		stall(round);
+}
+
+static void park(struct worker *worker, int64_t deadline_ns)
+{
+	struct heddle_pool *const pool = worker->pool;
+	struct idler *const idler = &worker->idler;
+
+	PAUSE("park");
+	heddle__idle_prepare(&pool->idle, idler);
+
+	const bool sleeps = !queue_size(&pool->queue) && !pool_has_changed(worker) && !timers_lack_leader(pool);
+
+	if (sleeps) {
+		PROBE(park, pool, atomic_load_explicit(&worker->number, relaxed));
+		PAUSE("sleep");
+		heddle__idle_sleep(&pool->idle, idler, deadline_ns);
+		PROBE(wake, pool, atomic_load_explicit(&worker->number, relaxed));
+	}
+	heddle__idle_finish(&pool->idle, idler);
+	if (!sleeps)
+		wait_out_gap(worker);
+	idler->now_ns = clock_now();
+	/* The next timer will need another leader. Waking it now, ahead of time, keeps that off this timer's path. */
+	if (sleeps && heddle__idle_woke_early(&pool->idle, idler) && heddle__timers_count(&pool->timers) > 1) {
+		stop_searching(worker, false);
+		worker_search(worker);
+	}
+}
+
+/* Retires the worker if it has idled long enough. Otherwise returns when to think about that again. */
+static int64_t consider_retiring(struct worker *worker)
+{
+	struct heddle_pool *const pool = worker->pool;
+	const unsigned keep = atomic_load_explicit(&pool->core_timeout, relaxed) ? 0 : pool_sizes(pool).core;
+
+	if (ctl_workers(pool_ctl(pool)) <= keep)
+		return HEDDLE_FOREVER;
+
+	const int64_t deadline_ns =
+		time_after(worker->idler.since_ns, atomic_load_explicit(&pool->keep_alive_ns, relaxed));
+
+	if (worker->idler.now_ns < deadline_ns)
+		return deadline_ns;
+	/* If only timers keep this worker, the cancel of the last one must wake it. Ask for that before looking. */
+	timers_watch_for_none(&pool->timers);
+	if (heddle__worker_retire(worker, keep) || (pool->elastic && !worker->vacant))
+		return 0;
+	if (ctl_workers(pool_ctl(pool)) == 1 && heddle__timers_any(&pool->timers))
+		return HEDDLE_FOREVER;
+	/* It was needed for a job, which another worker may take. */
+	return worker->idler.now_ns + MILLISECOND;
+}
+
+static void begin_idling(struct worker *worker)
+{
+	struct idler *const idler = &worker->idler;
+	const uint64_t completed = atomic_load_explicit(&worker->completed, relaxed);
+
+	idler->chasing = !worker->searching && completed - worker->completed_when_idle > 1;
+	worker->completed_when_idle = completed;
+	worker_search(worker);
+	idler->now_ns = clock_now();
+	if (!idler->since_ns)
+		idler->since_ns = idler->now_ns;
+	/* Pairs with heddle__pool_changed(): the settings read from here on are at least as new as this count. */
+	worker->changes_seen = atomic_load_explicit(&worker->pool->changes, seq_cst);
+}
+
+static bool must_leave(const struct heddle_pool *pool)
+{
+	const uint64_t ctl = pool_ctl(pool);
+
+	return ctl_dismisses(ctl) || ctl_workers(ctl) > pool_sizes(pool).max;
+}
+
+/* Returns when there may be something to do, or the worker has retired. */
+static NEVER_INLINE void idle(struct worker *worker)
+{
+	struct heddle_pool *const pool = worker->pool;
+	struct idler *const idler = &worker->idler;
+
+	begin_idling(worker);
+	heddle__pool_settle(pool);
+
+	const int64_t retire_ns = must_leave(pool) ? 0 : consider_retiring(worker);
+	const enum spin_result spin = retire_ns ? heddle__idle_spin(&pool->idle, idler, has_news, worker) : SPIN_FOUND;
+
+	if (spin == SPIN_FOUND)
+		return;
+
+	const int64_t trim_ns = heddle__queue_trim(&pool->queue, idler->now_ns);
+
+	if (timers_due(&pool->timers) - TIMER_LOOKAHEAD_NS <= idler->now_ns &&
+	    (run_timer(worker, idler->now_ns) || timers_due(&pool->timers) <= idler->now_ns))
+		return;
+	if (spin == SPIN_TIRED)
+		park(worker, min_i64(retire_ns, trim_ns));
+}
+
+static NEVER_INLINE void run_first(struct worker *worker)
+{
+	const struct job first = worker->first;
+
+	worker->has_first = false;
+	job_run(worker->pool, worker, &first);
+}
+
+void heddle__work(struct worker *worker)
+{
+	struct heddle_pool *const pool = worker->pool;
+	bool timer_had_turn = false;
+
+	if (worker->has_first)
+		run_first(worker);
+	while (!worker->retired && !pool_inherited(pool)) {
+		if (unlikely(must_leave(pool)) &&
+		    heddle__worker_retire(worker, ctl_dismisses(pool_ctl(pool)) ? 0 : pool_sizes(pool).max))
+			return;
+		worker_offer(worker);
+		/* Timers and jobs take turns, so that neither starves the other. */
+		const bool jobs_first = timer_had_turn;
+
+		timer_had_turn = !jobs_first && run_due_timer(worker);
+		if (!timer_had_turn && !run_queued_job(worker) && !jobs_first)
+			idle(worker);
+	}
+}
