@@ -24,17 +24,36 @@ static long without_new_worker(struct heddle_pool *pool, int error)
 
 long heddle__admit_to_core(struct heddle_pool *pool, const struct job *first)
 {
-	const unsigned core = pool_sizes(pool).core;
-	const int result = heddle_is_shutdown(pool) ? 0 : heddle__start_worker(pool, first, core ? core : 1);
+	const int result = heddle_is_shutdown(pool) ? 0 : heddle__start_worker(pool, first, pool_sizes(pool).floor);
 
 	return result > 0 ? result : without_new_worker(pool, result);
 }
 
-long heddle__admit_to_new_worker(struct heddle_pool *pool, const struct job *job)
+static long admit_to_new_worker(struct heddle_pool *pool, const struct job *job)
 {
 	const int result = heddle__start_worker(pool, job, pool_sizes(pool).max);
 
 	return result > 0 ? result : without_new_worker(pool, result);
+}
+
+static ALWAYS_INLINE long enqueue_quietly(struct heddle_pool *pool, const struct job *jobs, size_t count, bool forced,
+					  bool *needs_tending)
+{
+	struct queue_claim claim;
+	const long taken = queue_claim(&pool->queue, count, forced, &claim);
+
+	*needs_tending = taken > 0 && publish(pool, &claim, jobs, workers_wanted(pool));
+	return taken;
+}
+
+static long enqueue(struct heddle_pool *pool, const struct job *jobs, size_t count)
+{
+	bool needs_tending;
+	const long taken = enqueue_quietly(pool, jobs, count, false, &needs_tending);
+
+	if (needs_tending)
+		heddle__tend(pool);
+	return taken;
 }
 
 /* In an elastic pool the job has taken a vacancy, which it gives back if it is not queued. */
@@ -66,7 +85,7 @@ static bool take_vacancy(struct heddle_pool *pool)
 	return false;
 }
 
-long heddle__admit_elastic(struct heddle_pool *pool, const struct job *job)
+static long admit_elastic(struct heddle_pool *pool, const struct job *job)
 {
 	const bool handoff = pool->config.queue == HEDDLE_QUEUE_HANDOFF;
 	bool needs_tending = false;
@@ -74,25 +93,35 @@ long heddle__admit_elastic(struct heddle_pool *pool, const struct job *job)
 
 	if (!take_vacancy(pool)) {
 		PAUSE("no_vacancy");
-		taken = heddle__admit_to_new_worker(pool, job);
+		taken = admit_to_new_worker(pool, job);
 		if (taken)
 			return taken;
 		/* A handoff is refused only if no worker is free while the pool is at max, so look at both again. */
 		if (!handoff)
 			atomic_fetch_sub_explicit(&pool->vacancies, 1, seq_cst);
 		else if (!take_vacancy(pool))
-			return heddle__admit_to_new_worker(pool, job);
+			return admit_to_new_worker(pool, job);
 	}
 	PAUSE("vacancy");
 	taken = enqueue_counted(pool, job, false, &needs_tending);
 	if (needs_tending)
 		heddle__tend(pool);
-	return taken ? taken : heddle__admit_to_new_worker(pool, job);
+	return taken ? taken : admit_to_new_worker(pool, job);
 }
 
 long heddle__admit(struct heddle_pool *pool, const struct job *jobs, size_t count)
 {
-	return admit(pool, jobs, count);
+	/* 1. Below core, a new worker runs the task. */
+	long taken = admit_to_core(pool, jobs);
+
+	/* 2. Otherwise it is queued. A handoff or grow-first pool wants an idle worker for that, or else grows. */
+	if (!taken)
+		taken = pool->elastic ? admit_elastic(pool, jobs) : enqueue(pool, jobs, count);
+	/* 3. If the queue is full, a new worker below max runs it. */
+	if (!taken && !pool->elastic)
+		taken = admit_to_new_worker(pool, jobs);
+	/* 4. Otherwise the caller applies the rejection policy. */
+	return taken;
 }
 
 int heddle__note_refusal(struct heddle_pool *pool, const struct job *job, long result)

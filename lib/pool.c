@@ -58,7 +58,7 @@ static void init_the_rest(struct heddle_pool *pool)
 
 	pool->generation = heddle__generation;
 	pool->sample_below = sampling_threshold(config->sampling);
-	atomic_init(&pool->sizes, ((struct sizes){(uint16_t)config->core_workers, (uint16_t)config->max_workers}));
+	atomic_init(&pool->sizes, sizes_of(config->core_workers, config->max_workers));
 	atomic_init(&pool->keep_alive_ns, config->keep_alive_ns);
 	atomic_init(&pool->core_timeout, config->core_timeout);
 	atomic_init(&pool->reject, config->reject);
@@ -166,7 +166,7 @@ int heddle_pool_resize(struct heddle_pool *pool, unsigned core_workers, unsigned
 	if (pool->config.fixed_size || heddle__check_sizes(core_workers, max_workers))
 		return -EINVAL;
 
-	const struct sizes sizes = {(uint16_t)core_workers, (uint16_t)max_workers};
+	const struct sizes sizes = sizes_of(core_workers, max_workers);
 	const struct sizes old = atomic_exchange_explicit(&pool_hold(pool)->sizes, sizes, seq_cst);
 
 	if (sizes.core < old.core || sizes.max < old.max)

@@ -29,11 +29,16 @@
 #define CTL_DRAINED (UINT64_C(1) << 55)
 #define CTL_STATE_SHIFT 56
 
-/* Changed together, under the pool's lock. */
+/* Changed together. */
 struct sizes {
-	alignas(4) uint16_t core;
-	uint16_t max;
+	alignas(8) uint16_t floor; /* core, or 1 if that is 0: below this a submission starts a worker */
+	uint16_t core, max, unused;
 };
+
+static inline struct sizes sizes_of(unsigned core, unsigned max)
+{
+	return (struct sizes){.floor = (uint16_t)(core ? core : 1), .core = (uint16_t)core, .max = (uint16_t)max};
+}
 
 struct heddle_pool {
 	/* Read for each task, and seldom written. */

@@ -5,24 +5,6 @@
 
 #define BATCH_JOBS 64
 
-int heddle_execute(struct heddle_pool *pool, heddle_fn *run, void *arg)
-{
-	const int error = likely(run) ? pool_check(pool) : -EINVAL;
-
-	if (unlikely(error))
-		return error;
-	if (unlikely(pool->config.decorate))
-		return heddle_submit(pool, &(struct heddle_task){.run = run, .arg = arg}, NULL);
-
-	struct job job = {.task = {.run = run, .arg = arg}};
-
-	job.note = stamp_task(pool, &job.task);
-
-	const long taken = admit(pool, &job, 1);
-
-	return likely(taken > 0) ? 0 : heddle__refuse(pool, &job, taken);
-}
-
 /* Turns the valid task in `job` into the job to submit, with a future unless `future` is NULL. 0 or -ENOMEM. */
 static ALWAYS_INLINE int make_job(struct heddle_pool *pool, struct job *job, struct heddle_future **future)
 {
@@ -61,12 +43,43 @@ static int take_back(struct heddle_pool *pool, const struct job *job, struct hed
 	return error;
 }
 
+static NEVER_INLINE int offer_slowly(struct heddle_pool *pool, const struct job *job, struct heddle_future **future)
+{
+	const long taken = heddle__admit(pool, job, 1);
+	const int error = taken > 0 ? 0 : heddle__refuse(pool, job, taken);
+
+	return error ? take_back(pool, job, future, error) : 0;
+}
+
 static ALWAYS_INLINE int offer(struct heddle_pool *pool, const struct job *job, struct heddle_future **future)
 {
-	const long taken = admit(pool, job, 1);
-	const int error = likely(taken > 0) ? 0 : heddle__refuse(pool, job, taken);
+	return admit_quickly(pool, job) ? 0 : offer_slowly(pool, job, future);
+}
 
-	return likely(!error) ? 0 : take_back(pool, job, future, error);
+static NEVER_INLINE int execute_slowly(struct heddle_pool *pool, heddle_fn *run, void *arg, bool sampled)
+{
+	struct job job = {.task = {.run = run, .arg = arg}};
+
+	task_decorate(pool, &job.task);
+	if (needs_stamp(&job.task, sampled))
+		job.note = heddle__stamp_task(pool, &job.task, sampled);
+	return offer_slowly(pool, &job, NULL);
+}
+
+int heddle_execute(struct heddle_pool *pool, heddle_fn *run, void *arg)
+{
+	const int error = likely(run) ? pool_check(pool) : -EINVAL;
+
+	if (unlikely(error))
+		return error;
+
+	/* Its address goes nowhere, so it lives in registers. */
+	const struct job job = {.task = {.run = run, .arg = arg}};
+	const bool sampled = is_sampled(pool);
+
+	if (likely(!needs_stamp(&job.task, sampled) && !pool->config.decorate && admit_quickly(pool, &job)))
+		return 0;
+	return execute_slowly(pool, run, arg, sampled);
 }
 
 int heddle_submit_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size,

@@ -23,6 +23,14 @@ uint64_t heddle__stamp(int64_t now_ns, size_t count)
 	return stamp;
 }
 
+uint64_t heddle__stamp_task(const struct heddle_pool *pool, const struct heddle_task *task, bool sampled)
+{
+	const uint64_t stamp = heddle__stamp(clock_now(), 1) | sampled;
+
+	PROBE(submit, pool, stamp, task->name, task->run);
+	return stamp;
+}
+
 bool heddle__tasks_valid(const struct heddle_task *tasks, size_t size, size_t count)
 {
 	struct heddle_task task;

@@ -23,17 +23,18 @@ static inline bool is_sampled(const struct heddle_pool *pool)
  */
 uint64_t heddle__stamp(int64_t now_ns, size_t count);
 
+static ALWAYS_INLINE bool needs_stamp(const struct heddle_task *task, bool sampled)
+{
+	return unlikely(sampled || task->start_within_ns || PROBE_ATTACHED(submit));
+}
+
+uint64_t heddle__stamp_task(const struct heddle_pool *pool, const struct heddle_task *task, bool sampled);
+
 static ALWAYS_INLINE uint64_t stamp_task(const struct heddle_pool *pool, const struct heddle_task *task)
 {
 	const bool sampled = is_sampled(pool);
 
-	if (likely(!sampled && !task->start_within_ns && !PROBE_ATTACHED(submit)))
-		return 0;
-
-	const uint64_t stamp = heddle__stamp(clock_now(), 1) | sampled;
-
-	PROBE(submit, pool, stamp, task->name, task->run);
-	return stamp;
+	return needs_stamp(task, sampled) ? heddle__stamp_task(pool, task, sampled) : 0;
 }
 
 /* Copies a caller's task. Returns false if it is invalid. */

@@ -158,7 +158,7 @@ static void begin_idling(struct worker *worker)
 	worker->changes_seen = atomic_load_explicit(&worker->pool->changes, seq_cst);
 }
 
-static bool must_leave(const struct heddle_pool *pool)
+static ALWAYS_INLINE bool must_leave(const struct heddle_pool *pool)
 {
 	const uint64_t ctl = pool_ctl(pool);
 

@@ -72,7 +72,7 @@ static inline unsigned workers_wanted(struct heddle_pool *pool)
 
 	if (unlikely(pool->elastic) && atomic_load_explicit(&pool->vacancies, seq_cst) < 0)
 		return sizes.max;
-	return sizes.core ? sizes.core : 1;
+	return sizes.floor;
 }
 
 /* Tells those who wait to submit that `count` more jobs fit. */
@@ -109,7 +109,7 @@ static inline void worker_search(struct worker *worker)
  * Call before announcing the end of a task, with no user code left to run. Whoever hears of it often submits again at
  * once, and must find this worker waiting, not refuse the task or wake another.
  */
-static inline void worker_nearly_free(struct worker *worker)
+static ALWAYS_INLINE void worker_nearly_free(struct worker *worker)
 {
 	if (!worker || heddle__frame != &worker->frame)
 		return;

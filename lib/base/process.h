@@ -4,7 +4,7 @@
 #include "base/compiler.h"
 
 /* Grows by one in the child of each fork. An object that remembers another value belongs to a parent. */
-extern uint16_t heddle__generation;
+extern uint16_t heddle__generation __attribute__((visibility("hidden")));
 
 extern THREAD_LOCAL unsigned heddle__thread_number;
 

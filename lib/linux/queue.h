@@ -43,7 +43,15 @@ int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
  */
 static ALWAYS_INLINE long queue_claim(struct queue *queue, size_t wanted, bool forced, struct queue_claim *claim)
 {
-	return ring_claim(&queue->ring, wanted, forced, &claim->ring);
+	return ring_try_claim(&queue->ring, wanted, &claim->ring)
+		       ? (long)wanted
+		       : heddle__ring_claim(&queue->ring, wanted, forced, &claim->ring);
+}
+
+/* A claim for one job that may fail for any reason, and in return calls nothing. */
+static ALWAYS_INLINE bool queue_try_claim(struct queue *queue, struct queue_claim *claim)
+{
+	return ring_try_claim(&queue->ring, 1, &claim->ring);
 }
 
 static ALWAYS_INLINE void queue_publish(struct queue *queue, const struct queue_claim *claim, const struct job *jobs)

@@ -60,8 +60,11 @@ int heddle__ring_init(struct ring *ring, size_t capacity)
 	atomic_init(&ring->tail, FIRST_POSITION);
 	atomic_init(&ring->head, FIRST_POSITION);
 	atomic_init(&ring->head_seen, FIRST_POSITION);
-	for (unsigned level = 0; level < RING_LEVELS; level++)
+	for (unsigned level = 0; level < RING_LEVELS; level++) {
+		ring->levels[level].mask = ring_slots(level) - 1;
+		ring->levels[level].limit = capacity < ring_slots(level) ? capacity : ring_slots(level);
 		atomic_init(&ring->levels[level].exit, FIRST_POSITION - RING_STEP);
+	}
 	return map_level(ring, 0);
 }
 
@@ -89,7 +92,7 @@ static void leave_exit(struct ring *ring, uint64_t from, unsigned to)
 	atomic_store_explicit(&ring->levels[ring_level(from)].exit, at_level(from, to), release);
 }
 
-long heddle__ring_claim_slow(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim)
+long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim)
 {
 	const size_t capacity = forced ? SIZE_MAX : ring->capacity;
 
@@ -106,7 +109,7 @@ long heddle__ring_claim_slow(struct ring *ring, size_t wanted, bool forced, stru
 			continue;
 		if ((uint64_t)depth >= capacity)
 			return 0;
-		atomic_store_explicit(&ring->head_seen, head, release);
+		atomic_store_explicit(&ring->head_seen, at_level(head, 0), release);
 		while ((uint64_t)depth >= ring_slots(level) || (level && level == level_being_trimmed(tail)))
 			level++;
 		if (map_level(ring, level))
@@ -275,9 +278,10 @@ static uint64_t await_job(struct ring *ring, uint64_t *word, struct trail *trail
 			continue;
 		}
 
-		const uint64_t tag = atomic_load_explicit(&ring_slot(ring, *word)->tag, acquire);
+		const struct spot spot = ring_spot(ring, *word);
+		const uint64_t tag = atomic_load_explicit(&spot.slot->tag, acquire);
 
-		if ((tag & TAG_LAP) == ring_lap(*word))
+		if ((tag & TAG_LAP) == spot.lap)
 			return tag;
 		stall(round++);
 	}
@@ -292,13 +296,13 @@ static uint64_t close_gaps(struct ring *ring, const struct trail *trail, uint64_
 	for (uint64_t from = end; ring_distance(trail->starts[0], from) > 0;) {
 		from = on_trail(trail, from - RING_STEP);
 
-		struct slot *const slot = ring_slot(ring, from);
+		struct slot *const slot = ring_spot(ring, from).slot;
 		const uint64_t tag = atomic_load_explicit(&slot->tag, relaxed);
 
 		if ((tag & TAG_LAP) != TAG_LAP) {
 			kept = on_trail(trail, kept - RING_STEP);
 			slot_read(slot, tag, &job);
-			slot_write(ring_slot(ring, kept), ring_lap(kept), &job);
+			slot_write(ring_spot(ring, kept), &job);
 		}
 	}
 	return kept;
@@ -321,7 +325,7 @@ bool heddle__ring_filter(struct ring *ring, job_filter_fn *filter, void *context
 	PAUSE("filter");
 	for (uint64_t word = head; ring_distance(word, tail) > 0 && verdict != JOB_TAKE_AND_STOP; word += RING_STEP) {
 		const uint64_t tag = await_job(ring, &word, &trail);
-		struct slot *const slot = ring_slot(ring, word);
+		struct slot *const slot = ring_spot(ring, word).slot;
 
 		slot_read(slot, tag, &job);
 		verdict = filter(&job, context);

@@ -49,11 +49,13 @@ struct slot {
 
 struct ring {
 	CACHE_ALIGNED _Atomic uint64_t tail;
-	_Atomic uint64_t head_seen; /* a past head, which spares producers the consumers' line */
+	_Atomic uint64_t head_seen; /* the position of a past head, which spares producers the consumers' line */
 	CACHE_ALIGNED _Atomic uint64_t head;
 	CACHE_ALIGNED size_t capacity;
 	struct ring_level {
 		_Atomic(struct slot *) slots;
+		uint64_t mask;	       /* constant: the number of slots, less one */
+		uint64_t limit;	       /* constant: the lesser of the slots and the capacity */
 		_Atomic uint64_t exit; /* the position at which the tail last left, and the level it went to */
 	} levels[RING_LEVELS];
 	_Atomic int64_t grown_ns;
@@ -68,7 +70,13 @@ struct ring_claim {
 
 int heddle__ring_init(struct ring *ring, size_t capacity);
 void heddle__ring_destroy(struct ring *ring);
-long heddle__ring_claim_slow(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim);
+
+/*
+ * Claims up to `wanted` positions; a forced claim ignores the capacity. Returns how many, which is 0 if the queue is
+ * full, or -ESHUTDOWN or -ENOMEM. The claim is sequentially consistent: of a producer that then reads a flag, and a
+ * thread that sets the flag and then asks ring_size(), at least one sees the other.
+ */
+long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim);
 bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided);
 
 /* Jobs stay in order. Waits for producers that have claimed and not yet published. Returns true if asked to stop. */
@@ -93,22 +101,25 @@ static inline int64_t ring_distance(uint64_t from, uint64_t to)
 	return (int64_t)((to & -RING_STEP) - (from & -RING_STEP)) >> RING_POSITION_SHIFT;
 }
 
-static inline uint64_t ring_lap(uint64_t word)
-{
-	return 1 + (word >> (RING_POSITION_SHIFT + RING_FIRST_SHIFT + ring_level(word)) & 1);
-}
+/* Where a position is kept, and the lap that its tag has once it is published. */
+struct spot {
+	struct slot *slot;
+	uint64_t lap;
+};
 
 /* Whoever mapped the ring did so before the release that put its level in `word`. */
-static inline struct slot *ring_slot(struct ring *ring, uint64_t word)
+static inline struct spot ring_spot(struct ring *ring, uint64_t word)
 {
-	const unsigned level = ring_level(word);
+	const struct ring_level *const level = &ring->levels[ring_level(word)];
+	const uint64_t position = word >> RING_POSITION_SHIFT, mask = level->mask;
 
-	return atomic_load_explicit(&ring->levels[level].slots, relaxed) +
-	       (word >> RING_POSITION_SHIFT & (ring_slots(level) - 1));
+	return (struct spot){atomic_load_explicit(&level->slots, relaxed) + (position & mask),
+			     position & (mask + 1) ? 2 : 1};
 }
 
-static ALWAYS_INLINE void slot_write(struct slot *slot, uint64_t lap, const struct job *job)
+static ALWAYS_INLINE void slot_write(struct spot spot, const struct job *job)
 {
+	struct slot *const slot = spot.slot;
 	const struct heddle_task *const task = &job->task;
 	const bool is_long = (uintptr_t)task->done | (uintptr_t)task->name | (uint64_t)task->priority |
 			     (uint64_t)task->start_within_ns;
@@ -122,7 +133,7 @@ static ALWAYS_INLINE void slot_write(struct slot *slot, uint64_t lap, const stru
 		atomic_store_explicit(&slot->words[index], word, relaxed);
 	}
 	/* Pairs with the acquire of the tag in ring_try_pop(). */
-	atomic_store_explicit(&slot->tag, job->note << TAG_NOTE_SHIFT | (is_long ? TAG_LONG : 0) | lap, release);
+	atomic_store_explicit(&slot->tag, job->note << TAG_NOTE_SHIFT | (is_long ? TAG_LONG : 0) | spot.lap, release);
 }
 
 static ALWAYS_INLINE void slot_read(struct slot *slot, uint64_t tag, struct job *job)
@@ -139,37 +150,29 @@ static ALWAYS_INLINE void slot_read(struct slot *slot, uint64_t tag, struct job 
 	}
 }
 
-/*
- * Claims up to `wanted` positions; a forced claim ignores the capacity. Returns how many, which is 0 if the queue is
- * full, or -ESHUTDOWN or -ENOMEM. The claim is sequentially consistent: of a producer that then reads a flag, and a
- * thread that sets the flag and then asks ring_empty(), at least one sees the other.
- */
-static ALWAYS_INLINE long ring_claim(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim)
+/* The common case of heddle__ring_claim(). It gives up on anything unusual, a rival included. */
+static ALWAYS_INLINE bool ring_try_claim(struct ring *ring, size_t count, struct ring_claim *claim)
 {
-	/* Pairs with the releases in heddle__ring_claim_slow(): the slots behind this head are no longer read. */
+	/* Pairs with the release in heddle__ring_claim(): the slots behind this head are no longer read. */
 	const uint64_t head = atomic_load_explicit(&ring->head_seen, acquire);
 	uint64_t tail = atomic_load_explicit(&ring->tail, relaxed);
-	const uint64_t depth = (uint64_t)ring_distance(head, tail) + wanted;
 
+	*claim = (struct ring_claim){.first = tail, .count = count};
 	PAUSE("claim");
-	if (unlikely((tail & RING_CLOSED) || depth > ring->capacity || depth > ring_slots(ring_level(tail)) ||
-		     !atomic_compare_exchange_strong_explicit(&ring->tail, &tail, tail + wanted * RING_STEP, seq_cst,
-							      relaxed)))
-		return heddle__ring_claim_slow(ring, wanted, forced, claim);
-	*claim = (struct ring_claim){.first = tail, .count = wanted};
-	return (long)wanted;
+	return !(tail & RING_CLOSED) &&
+	       ((tail - head) >> RING_POSITION_SHIFT) + count <= ring->levels[ring_level(tail)].limit &&
+	       atomic_compare_exchange_strong_explicit(&ring->tail, &tail, tail + count * RING_STEP, seq_cst, relaxed);
 }
 
 /* Once the last job is published the ring may be destroyed, so that is the last touch. */
 static ALWAYS_INLINE void ring_publish(struct ring *ring, const struct ring_claim *claim, const struct job *jobs)
 {
 	for (size_t index = 0; index < claim->count; index++) {
-		const uint64_t word = claim->first + index * RING_STEP;
-		struct slot *const slot = ring_slot(ring, word);
+		const struct spot spot = ring_spot(ring, claim->first + index * RING_STEP);
 
 		PAUSE("publish");
-		prefetch_for_write((const char *)slot + 8 * sizeof(*slot));
-		slot_write(slot, ring_lap(word), &jobs[index]);
+		prefetch_for_write((const char *)spot.slot + 8 * sizeof(struct slot));
+		slot_write(spot, &jobs[index]);
 	}
 }
 
@@ -181,13 +184,13 @@ enum ring_attempt {
 
 static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t head, struct job *job)
 {
-	struct slot *const slot = ring_slot(ring, head);
+	const struct spot spot = ring_spot(ring, head);
 	/* Pairs with the release in slot_write(). */
-	const uint64_t tag = atomic_load_explicit(&slot->tag, acquire);
+	const uint64_t tag = atomic_load_explicit(&spot.slot->tag, acquire);
 
-	if ((tag & TAG_LAP) != ring_lap(head) || (head & RING_FROZEN))
+	if (unlikely((tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
 		return RING_NOT_READY;
-	slot_read(slot, tag, job);
+	slot_read(spot.slot, tag, job);
 	PAUSE("pop");
 	/* Releases the slot to producers, and is sequentially consistent for those who wait for room. */
 	return atomic_compare_exchange_strong_explicit(&ring->head, &head, head + RING_STEP, seq_cst, relaxed)
@@ -208,10 +211,11 @@ static ALWAYS_INLINE bool ring_pop(struct ring *ring, struct job *job)
 static inline bool ring_ready(struct ring *ring)
 {
 	const uint64_t head = atomic_load_explicit(&ring->head, acquire);
+	const struct spot spot = ring_spot(ring, head);
 
 	if (head & RING_FROZEN)
 		return false;
-	return (atomic_load_explicit(&ring_slot(ring, head)->tag, relaxed) & TAG_LAP) == ring_lap(head) ||
+	return (atomic_load_explicit(&spot.slot->tag, relaxed) & TAG_LAP) == spot.lap ||
 	       ring_distance(head, atomic_load_explicit(&ring->levels[ring_level(head)].exit, relaxed)) == 0;
 }
 

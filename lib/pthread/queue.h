@@ -33,6 +33,7 @@ void heddle__queue_withdraw(struct queue *queue, size_t *place);
 int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
 
 #define queue_claim(...) heddle__queue_claim(__VA_ARGS__)
+#define queue_try_claim(queue, claim) (heddle__queue_claim(queue, 1, false, claim) > 0)
 #define queue_publish heddle__queue_publish
 #define queue_pop heddle__queue_pop
 
