@@ -40,6 +40,9 @@ AC_CACHE_CHECK([whether C++ programs link], [heddle_cv_cxx],
 AC_LANG_POP([C++])
 AM_CONDITIONAL([HAVE_CXX], [test "$heddle_cv_cxx" = yes])
 
+m4_include([bench/peers.m4])
+HEDDLE_BENCH_PEERS
+
 AC_CHECK_PROG([have_doxygen], [doxygen], [yes], [no])
 AM_CONDITIONAL([HAVE_DOXYGEN], [test "$have_doxygen" = yes])
 

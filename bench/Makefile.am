@@ -1,1 +1,114 @@
-# The benchmarks.
+# The benchmarks: heddle-bench, and a runner for each subject, which it starts once for each measurement.
+
+# The scenarios that any executor can run, and those that call Heddle directly. Tables follow this order.
+bench_shared_scenarios = \
+	bench/scenarios/floors.c \
+	bench/scenarios/throughput.c \
+	bench/scenarios/latency.c \
+	bench/scenarios/timers.c
+bench_heddle_scenarios = \
+	bench/scenarios/futures.c \
+	bench/scenarios/footprint.c \
+	bench/scenarios/overload.c \
+	bench/scenarios/wide.c \
+	bench/scenarios/wide_queues.c \
+	bench/scenarios/wide_futures.c
+
+bench_harness = \
+	bench/harness/audit.c \
+	bench/harness/catalogue.c \
+	bench/harness/ledger.c \
+	bench/harness/measure.c \
+	bench/harness/work.c \
+	$(bench_shared_scenarios)
+bench_heddle_harness = $(bench_harness) $(bench_heddle_scenarios) bench/subjects/heddle.c
+bench_runner = $(bench_harness) bench/harness/runner.c
+bench_heddle_runner = $(bench_heddle_harness) bench/harness/runner.c bench/harness/allocations.c
+
+# Flags go on the objects instead of the programs, so that all programs share one compilation of the harness.
+bench_cppflags = -iquote $(srcdir)/bench -DHEDDLE_RELEASE=$(PACKAGE_VERSION) \
+	$(LIBEVENT_PTHREADS_CFLAGS) $(patsubst -I%,-isystem %,$(GLIB_CFLAGS))
+bench/%.o: AM_CPPFLAGS += $(bench_cppflags)
+# A peer gets the newest language and none of its assertions.
+bench/%.o: AM_CXXFLAGS += -std=gnu++20 -DNDEBUG
+bench/subjects/taskflow.o: AM_CPPFLAGS += $(PEER_CPPFLAGS)
+bench/subjects/folly.o: AM_CPPFLAGS += $(FOLLY_CPPFLAGS) -DFOLLY_RELEASE='"$(FOLLY_RELEASE)"'
+lint_cppflags += $(bench_cppflags) -iquote bench
+
+EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/bench/,*/*.h *.gnuplot subjects/*.java))
+
+noinst_PROGRAMS += bench/heddle-bench $(bench_runners)
+bench_heddle_bench_SOURCES = \
+	bench/driver/data.c \
+	bench/driver/judge.c \
+	bench/driver/launch.c \
+	bench/driver/main.c \
+	bench/driver/surroundings.c \
+	bench/driver/tables.c \
+	$(bench_heddle_harness)
+bench_heddle_bench_LDADD = libheddle.la -lm
+EXTRA_bench_heddle_bench_DEPENDENCIES = $(bench_runners) $(bench_jar)
+
+bench_runners = bench/run-heddle bench/run-reference bench/run-textbook
+bench_run_heddle_SOURCES = $(bench_heddle_runner)
+bench_run_heddle_LDADD = libheddle.la -lm
+bench_run_reference_SOURCES = $(bench_heddle_runner)
+bench_run_reference_LDADD = libheddle-pthread.la -lm
+bench_run_textbook_SOURCES = $(bench_runner) bench/subjects/textbook.c
+bench_run_textbook_LDADD = -lm
+
+if HAVE_LIBEVENT_PTHREADS
+bench_runners += bench/run-libevent
+bench_run_libevent_SOURCES = $(bench_runner) bench/subjects/libevent.c
+bench_run_libevent_LDADD = $(LIBEVENT_PTHREADS_LIBS) -lm
+endif
+
+if PEER_GLIB
+bench_runners += bench/run-glib
+bench_run_glib_SOURCES = $(bench_runner) bench/subjects/glib.c
+bench_run_glib_LDADD = $(GLIB_LIBS) -lm
+endif
+
+if PEER_LIBUV
+bench_runners += bench/run-libuv
+bench_run_libuv_SOURCES = $(bench_runner) bench/subjects/libuv.c
+bench_run_libuv_LDADD = $(LIBUV_LIBS) -lm
+endif
+
+if PEER_ASIO
+bench_runners += bench/run-asio
+bench_run_asio_SOURCES = $(bench_runner) bench/subjects/asio.cpp
+bench_run_asio_LDADD = -lm
+endif
+
+if PEER_TBB
+bench_runners += bench/run-tbb
+bench_run_tbb_SOURCES = $(bench_runner) bench/subjects/tbb.cpp
+bench_run_tbb_LDADD = -ltbb -lm
+endif
+
+if PEER_MOODYCAMEL
+bench_runners += bench/run-moodycamel
+bench_run_moodycamel_SOURCES = $(bench_runner) bench/subjects/moodycamel.cpp
+bench_run_moodycamel_LDADD = -lm
+endif
+
+if PEER_TASKFLOW
+bench_runners += bench/run-taskflow
+bench_run_taskflow_SOURCES = $(bench_runner) bench/subjects/taskflow.cpp
+bench_run_taskflow_LDADD = -lm
+endif
+
+if PEER_FOLLY
+bench_runners += bench/run-folly
+bench_run_folly_SOURCES = $(bench_runner) bench/subjects/folly.cpp
+bench_run_folly_LDADD = $(FOLLY_LIBS) -lm
+endif
+
+if PEER_JDK
+bench_jar = bench/run-jdk.jar
+CLEANFILES += $(bench_jar)
+
+bench/run-jdk.jar: bench/subjects/Jdk.java
+	$(AM_V_GEN)javac -d $@.classes $< && jar --create --file $@ --main-class Jdk -C $@.classes . && rm -r $@.classes
+endif

@@ -1,0 +1,150 @@
+/* From the rounds' values to quartiles, ratios and verdicts. */
+#include "driver/driver.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An executor that takes more CPU than this at a light load does not sleep. */
+#define SLEEPER_CPU_PERCENT 5
+
+static int compare_values(const void *left, const void *right)
+{
+	const double difference = *(const double *)left - *(const double *)right;
+
+	return (difference > 0) - (difference < 0);
+}
+
+static double quantile(const double *sorted, unsigned count, double fraction)
+{
+	const double place = fraction * (count - 1);
+	const double below = sorted[(unsigned)floor(place)];
+
+	return below + (sorted[(unsigned)ceil(place)] - below) * (place - floor(place));
+}
+
+static void summarise(struct figure *figure)
+{
+	double sorted[MAX_ROUNDS];
+
+	memcpy(sorted, figure->values, sizeof(sorted));
+	qsort(sorted, figure->count, sizeof(*sorted), compare_values);
+	figure->low = quantile(sorted, figure->count, 0.25);
+	figure->median = quantile(sorted, figure->count, 0.5);
+	figure->high = quantile(sorted, figure->count, 0.75);
+}
+
+const struct entry *find_entry(const struct row *row, const char *label)
+{
+	for (unsigned i = 0; i < row->entry_count; i++)
+		if (strcmp(row->entries[i].label, label) == 0)
+			return &row->entries[i];
+	return NULL;
+}
+
+const struct figure *find_figure(const struct entry *entry, const char *name)
+{
+	if (!entry || entry->error[0])
+		return NULL;
+	for (unsigned i = 0; i < entry->figure_count; i++)
+		if (strcmp(entry->figures[i].name, name) == 0)
+			return &entry->figures[i];
+	return NULL;
+}
+
+static const struct entry *best_under(const struct row *row, const char *name, double max_cpu_percent)
+{
+	const struct entry *best = NULL;
+	double lowest = INFINITY;
+
+	for (unsigned i = 0; i < row->entry_count; i++) {
+		const struct entry *entry = &row->entries[i];
+		const struct figure *figure = find_figure(entry, name);
+		const struct figure *cpu = find_figure(entry, "cpu_percent");
+
+		if (!figure || !entry->contender->executor || strcmp(entry->contender->name, "heddle") == 0)
+			continue;
+		if (figure->median < lowest && (!cpu || cpu->median <= max_cpu_percent)) {
+			best = entry;
+			lowest = figure->median;
+		}
+	}
+	return best;
+}
+
+const struct entry *best_rival(const struct row *row, const char *figure)
+{
+	return best_under(row, figure, INFINITY);
+}
+
+double advantage(const struct figure *ours, const struct figure *theirs)
+{
+	return ours && theirs && ours->median > 0 ? theirs->median / ours->median : NAN;
+}
+
+static const struct entry *find_rival(const struct row *row, const struct target *target)
+{
+	if (strcmp(target->rival, BEST) == 0)
+		return best_rival(row, target->figure);
+	if (strcmp(target->rival, BEST_SLEEPER) == 0)
+		return best_under(row, row->scenario->workload->shown[0], SLEEPER_CPU_PERCENT);
+	return find_entry(row, target->rival);
+}
+
+static void word_goal(char *text, size_t size, const struct target *target)
+{
+	char demand[64];
+
+	if (target->rule == RULE_AT_MOST) {
+		char limit[32];
+
+		format_value(limit, sizeof(limit), target->figure, target->value);
+		snprintf(demand, sizeof(demand), "at most %s", limit);
+	} else if (target->rule == RULE_NO_WORSE) {
+		snprintf(demand, sizeof(demand), "no worse than %s", target->rival);
+	} else if (target->value < 1) {
+		snprintf(demand, sizeof(demand), "within %gx of %s", 1 / target->value, target->rival);
+	} else {
+		snprintf(demand, sizeof(demand), "%gx lower than %s", target->value, target->rival);
+	}
+	snprintf(text, size, "%s%s%s %s", target->subject ? target->subject : "", target->subject ? "'s " : "",
+		 target->figure, demand);
+}
+
+static void judge_target(const struct row *row, const struct target *target, struct verdict *verdict)
+{
+	const struct entry *judged = find_entry(row, target->subject ? target->subject : "heddle");
+	const struct entry *rival = target->rival ? find_rival(row, target) : NULL;
+	const struct figure *ours = find_figure(judged, target->figure);
+	const struct figure *theirs = find_figure(rival, target->figure);
+	const double ratio = advantage(ours, theirs);
+	bool met;
+
+	verdict->target = target;
+	word_goal(verdict->goal, sizeof(verdict->goal), target);
+	if (!ours)
+		return;
+	if (target->rule == RULE_AT_MOST) {
+		met = ours->median <= target->value;
+		format_value(verdict->result, sizeof(verdict->result), target->figure, ours->median);
+	} else if (rival && theirs) {
+		met = target->rule == RULE_NO_WORSE ? ours->low <= theirs->high
+						    : theirs->median >= ours->median * target->value;
+		snprintf(verdict->result, sizeof(verdict->result), "%.2fx %s than %s", ratio < 1 ? 1 / ratio : ratio,
+			 ratio < 1 ? "higher" : "lower", rival->label);
+	} else {
+		return;
+	}
+	verdict->outcome = met ? MET : MISSED;
+}
+
+void judge_row(struct row *row)
+{
+	const struct target *targets = row->scenario->targets;
+
+	for (unsigned i = 0; i < row->entry_count; i++)
+		for (unsigned j = 0; j < row->entries[i].figure_count; j++)
+			summarise(&row->entries[i].figures[j]);
+	for (unsigned i = 0; i < MAX_TARGETS && targets[i].rule != RULE_NONE; i++)
+		judge_target(row, &targets[i], &row->verdicts[row->verdict_count++]);
+}

@@ -1,0 +1,168 @@
+/* The machine, and the tight places that some scenarios run in: one CPU, a CPU hog, a cgroup's quota. */
+#include "driver/driver.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A fifth of the usual period, so that a measurement spans several. */
+#define QUOTA_US "20000"
+
+static enum surroundings current;
+static pid_t hogs[CPU_SETSIZE];
+static unsigned hog_count;
+static char cgroup[PATH_MAX];
+
+static cpu_set_t allowed_cpus(void)
+{
+	cpu_set_t cpus;
+
+	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+		fail_call(-errno, "sched_getaffinity");
+	return cpus;
+}
+
+unsigned machine_cpus(void)
+{
+	const cpu_set_t cpus = allowed_cpus();
+
+	return (unsigned)CPU_COUNT(&cpus);
+}
+
+/* Copies what follows `label` on the first line of the file that holds it. */
+static bool find_in_file(const char *path, const char *label, char *text, size_t size)
+{
+	FILE *file = fopen(path, "re");
+	const char *found = NULL;
+	char line[1024];
+
+	if (!file)
+		return false;
+	while (!found && fgets(line, sizeof(line), file))
+		found = strstr(line, label);
+	fclose(file);
+	if (!found)
+		return false;
+	found += strlen(label);
+	snprintf(text, size, "%.*s", (int)strcspn(found, "\n"), found);
+	return true;
+}
+
+void describe_machine(char *text, size_t size)
+{
+	struct utsname system;
+	char model[TEXT_SIZE];
+
+	uname(&system);
+	if (!find_in_file("/proc/cpuinfo", "model name\t: ", model, sizeof(model)))
+		snprintf(model, sizeof(model), "%s", system.machine);
+	snprintf(text, size, "%s, %u CPUs, Linux %s", model, machine_cpus(), system.release);
+}
+
+pid_t fork_bound(void)
+{
+	const pid_t parent = getpid();
+	pid_t child;
+
+	fflush(NULL);
+	child = fork();
+	if (child < 0)
+		fail_call(-errno, "fork");
+	if (child == 0) {
+		signal(SIGINT, SIG_DFL);
+		signal(SIGTERM, SIG_DFL);
+		if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+			_exit(EXIT_FAILURE);
+	}
+	return child;
+}
+
+static void start_hogs(void)
+{
+	while (hog_count < (machine_cpus() + 1) / 2) {
+		const pid_t hog = fork_bound();
+
+		if (hog == 0)
+			for (;;)
+				now_ns();
+		hogs[hog_count++] = hog;
+	}
+}
+
+static bool write_to_cgroup(const char *name, const char *text)
+{
+	char path[PATH_MAX + 32];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/%s", cgroup, name);
+	file = fopen(path, "r+e");
+	if (!file)
+		return false;
+	fputs(text, file);
+	return fclose(file) == 0;
+}
+
+/* The new group lies beneath this process's own, so every limit already in force still holds. */
+static bool make_cgroup(void)
+{
+	static const char own_groups[] = "/proc/self/cgroup";
+	char own[1024];
+	const bool first_version = find_in_file(own_groups, ":cpu:", own, sizeof(own)) ||
+				   find_in_file(own_groups, ":cpu,cpuacct:", own, sizeof(own));
+
+	if (!first_version && !find_in_file(own_groups, "0::", own, sizeof(own)))
+		return false;
+	snprintf(cgroup, sizeof(cgroup), "/sys/fs/cgroup%s%s/heddle-bench-%d", first_version ? "/cpu" : "", own,
+		 getpid());
+	if (mkdir(cgroup, 0755) < 0)
+		return false;
+	if (first_version)
+		return write_to_cgroup("cpu.cfs_period_us", QUOTA_US) && write_to_cgroup("cpu.cfs_quota_us", QUOTA_US);
+	return write_to_cgroup("cpu.max", QUOTA_US " " QUOTA_US);
+}
+
+const char *surroundings_set_up(enum surroundings surroundings)
+{
+	current = surroundings;
+	if (surroundings == BESIDE_HOG)
+		start_hogs();
+	if (surroundings == UNDER_QUOTA && !make_cgroup())
+		return "this process may not make a cgroup with a CPU quota";
+	return NULL;
+}
+
+bool surroundings_enter(void)
+{
+	if (current == ONE_CPU) {
+		cpu_set_t cpus = allowed_cpus();
+
+		for (int cpu = 0; CPU_COUNT(&cpus) > 1; cpu++)
+			CPU_CLR(cpu, &cpus);
+		return sched_setaffinity(0, sizeof(cpus), &cpus) == 0;
+	}
+	return current != UNDER_QUOTA || write_to_cgroup("cgroup.procs", "0");
+}
+
+void surroundings_tear_down(void)
+{
+	while (hog_count > 0) {
+		const pid_t hog = hogs[--hog_count];
+
+		kill(hog, SIGKILL);
+		waitpid(hog, NULL, 0);
+	}
+	if (current == UNDER_QUOTA) {
+		/* After a signal a runner may still be inside, and a cgroup must be empty to go. */
+		while (wait(NULL) > 0)
+			continue;
+		rmdir(cgroup);
+	}
+	current = WHOLE_MACHINE;
+}

@@ -1,0 +1,240 @@
+/* The results for people: a block for each scenario on the terminal, and Markdown tables for the manual. */
+#include "driver/driver.h"
+
+#include <math.h>
+#include <string.h>
+
+#define CELL_SIZE 48
+
+static bool ends_with(const char *text, const char *end)
+{
+	return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+void format_value(char *text, size_t size, const char *figure, double value)
+{
+	static const char *const times[] = {" ns", " us", " ms", " s"};
+	static const char *const sizes[] = {" B", " KiB", " MiB", " GiB"};
+	const bool time = ends_with(figure, "_ns");
+	const char *unit = ends_with(figure, "_percent") ? "%" : "";
+
+	if (time || ends_with(figure, "_bytes")) {
+		size_t scale = 0;
+
+		for (; fabs(value) >= 999.5 && scale + 1 < LENGTH(times); scale++)
+			value /= time ? 1000 : 1024;
+		unit = time ? times[scale] : sizes[scale];
+	}
+	snprintf(text, size, fabs(value) >= 999.5 ? "%.0f%s" : "%.3g%s", value, unit);
+}
+
+/* Half the distance between the quartiles, as a percentage of the median. */
+static double spread_percent(const struct figure *figure)
+{
+	return figure->median != 0 ? 50 * (figure->high - figure->low) / fabs(figure->median) : 0;
+}
+
+static void print_cell(FILE *out, const struct figure *figure)
+{
+	char value[CELL_SIZE];
+	char spread[CELL_SIZE];
+
+	if (!figure) {
+		fprintf(out, " %10s %5s", "-", "");
+		return;
+	}
+	format_value(value, sizeof(value), figure->name, figure->median);
+	snprintf(spread, sizeof(spread), "%.0f%%", spread_percent(figure));
+	fprintf(out, " %10s ±%-4s", value, spread);
+}
+
+/* Lists the chosen subjects that were built, or those that were not. */
+static void print_contenders(FILE *out, const struct run *run, const char *opening, bool built)
+{
+	const char *separator = opening;
+
+	for (size_t i = 0; i < run->contender_count; i++) {
+		const struct contender *contender = &run->contenders[i];
+
+		if (!contender->chosen || contender->built != built || strcmp(contender->name, "machine") == 0)
+			continue;
+		fprintf(out, built ? "%s%s (%s)" : "%s%s", separator, contender->name, contender->version);
+		separator = ", ";
+	}
+	if (separator != opening)
+		fputs(".\n", out);
+}
+
+void print_heading(FILE *out, const struct run *run)
+{
+	fprintf(out, "Machine: %s.\n", run->machine);
+	print_contenders(out, run, "Subjects: ", true);
+	print_contenders(out, run, "Skipped, because they are not built: ", false);
+	fprintf(out,
+		"Figures are medians of up to %u interleaved rounds, ± half the interquartile range. Lower is better.\n"
+		"CPU is a percentage of one CPU. A ratio is the other subject's figure divided by Heddle's.\n",
+		run->rounds);
+}
+
+static void print_entry(FILE *out, const struct row *row, const struct entry *entry)
+{
+	const char *const *shown = row->scenario->workload->shown;
+	const struct entry *heddle = find_entry(row, "heddle");
+	const double ratio = advantage(find_figure(heddle, shown[0]), find_figure(entry, shown[0]));
+
+	fprintf(out, "  %-14s", entry->label);
+	if (entry->error[0]) {
+		fprintf(out, " FAILED: %s\n", entry->error);
+		return;
+	}
+	for (size_t i = 0; i < MAX_SHOWN && shown[i]; i++)
+		print_cell(out, find_figure(entry, shown[i]));
+	if (entry != heddle && !isnan(ratio))
+		fprintf(out, " %8.2fx", ratio);
+	fputc('\n', out);
+	if (entry->note[0])
+		fprintf(out, "  %-14s (%s)\n", "", entry->note);
+}
+
+void print_row(FILE *out, const struct row *row)
+{
+	const char *const *shown = row->scenario->workload->shown;
+
+	fprintf(out, "\n%s: %s\n", row->scenario->name, row->scenario->about);
+	if (row->skipped) {
+		fprintf(out, "  skipped: %s\n", row->skipped);
+		return;
+	}
+	fprintf(out, "  %-14s", "");
+	for (size_t i = 0; i < MAX_SHOWN && shown[i]; i++)
+		fprintf(out, " %16s", shown[i]);
+	fputs(row->entry_count > 1 ? "     ratio\n" : "\n", out);
+	for (unsigned i = 0; i < row->entry_count; i++)
+		if (!row->entries[i].not_applicable)
+			print_entry(out, row, &row->entries[i]);
+	for (unsigned i = 0; i < row->verdict_count; i++) {
+		const struct verdict *verdict = &row->verdicts[i];
+
+		if (verdict->outcome != UNJUDGED)
+			fprintf(out, "  %-6s  target: %s; it is %s\n", verdict->outcome == MET ? "met" : "MISSED",
+				verdict->goal, verdict->result);
+	}
+}
+
+static void print_troubles(FILE *out, const struct row *row)
+{
+	const char *name = row->scenario->name;
+
+	if (row->skipped)
+		fprintf(out, "- skipped: %s: %s\n", name, row->skipped);
+	for (unsigned i = 0; i < row->entry_count; i++)
+		if (row->entries[i].error[0])
+			fprintf(out, "- FAILED: %s, %s: %s\n", name, row->entries[i].label, row->entries[i].error);
+	for (unsigned i = 0; i < row->verdict_count; i++)
+		if (row->verdicts[i].outcome == MISSED)
+			fprintf(out, "- missed: %s: %s; it is %s\n", name, row->verdicts[i].goal,
+				row->verdicts[i].result);
+}
+
+void print_summary(FILE *out, const struct run *run)
+{
+	unsigned totals[MISSED + 1] = {0};
+
+	for (size_t i = 0; i < run->row_count; i++)
+		for (unsigned j = 0; j < run->rows[i].verdict_count; j++)
+			totals[run->rows[i].verdicts[j].outcome]++;
+	fprintf(out, "\nTargets: %u met, %u missed, %u not measured.\n", totals[MET], totals[MISSED], totals[UNJUDGED]);
+	for (size_t i = 0; i < run->row_count; i++)
+		print_troubles(out, &run->rows[i]);
+}
+
+/* The figure, its spread and its CPU cost; for a rival, the ratio too. */
+static void write_cell(FILE *out, const struct entry *entry, const char *name, const struct figure *ours)
+{
+	const struct figure *figure = find_figure(entry, name);
+	const struct figure *cpu = find_figure(entry, "cpu_percent");
+	const double ratio = advantage(ours, figure);
+	char value[CELL_SIZE];
+
+	if (figure) {
+		format_value(value, sizeof(value), name, figure->median);
+		fprintf(out, " %s ±%.0f%%", value, spread_percent(figure));
+		if (cpu && cpu != figure)
+			fprintf(out, " at %.0f%% CPU", cpu->median);
+		if (!isnan(ratio))
+			fprintf(out, " (%.2fx)", ratio);
+	}
+	fputs(" |", out);
+}
+
+static void write_verdicts(FILE *out, const struct row *row, const char *name)
+{
+	const char *separator = " ";
+
+	for (unsigned i = 0; i < row->verdict_count; i++) {
+		const struct verdict *verdict = &row->verdicts[i];
+
+		if (strcmp(verdict->target->figure, name) != 0)
+			continue;
+		fprintf(out, verdict->outcome == MISSED ? "%s%s: **%s**" : "%s%s: %s", separator, verdict->goal,
+			outcome_name(verdict->outcome));
+		if (verdict->outcome != UNJUDGED)
+			fprintf(out, " (%s)", verdict->result);
+		separator = "; ";
+	}
+}
+
+/* The main figure gets a line, and so does any other that has a target. A row with no rival shows all but the CPU. */
+static bool deserves_line(const struct row *row, const char *name)
+{
+	const char *const *shown = row->scenario->workload->shown;
+
+	for (unsigned i = 0; i < row->verdict_count; i++)
+		if (strcmp(row->verdicts[i].target->figure, name) == 0)
+			return true;
+	return name == shown[0] || (row->entry_count <= 2 && strcmp(name, "cpu_percent") != 0);
+}
+
+static void write_row(FILE *out, const struct row *row)
+{
+	const char *const *shown = row->scenario->workload->shown;
+	const struct entry *own = find_entry(row, find_entry(row, "machine") ? "machine" : "heddle");
+	const struct entry *reference = find_entry(row, "reference");
+
+	for (size_t i = 0; i < MAX_SHOWN && shown[i]; i++) {
+		const struct figure *ours = find_figure(own, shown[i]);
+		const struct entry *best = best_rival(row, shown[i]);
+
+		if (!deserves_line(row, shown[i]))
+			continue;
+		if (i == 0)
+			fprintf(out, "| `%s` %s ", row->scenario->name, row->scenario->about);
+		else
+			fputs("| ", out);
+		fprintf(out, "| %s |", shown[i]);
+		write_cell(out, own, shown[i], NULL);
+		write_cell(out, reference, shown[i], ours);
+		if (best)
+			fprintf(out, " %s", best->label);
+		write_cell(out, best == reference ? NULL : best, shown[i], ours);
+		write_verdicts(out, row, shown[i]);
+		fputs(" |\n", out);
+	}
+}
+
+void write_markdown(FILE *out, const struct run *run)
+{
+	print_heading(out, run);
+	for (size_t i = 0; i < run->row_count; i++) {
+		const struct row *row = &run->rows[i];
+
+		if (i == 0 || row->group != run->rows[i - 1].group)
+			fprintf(out,
+				"\n### %s\n\n| Scenario | Figure | %s | Reference | Best other executor | Targets |\n"
+				"|---|---|---|---|---|---|\n",
+				row->group->title, find_entry(row, "machine") ? "Machine" : "Heddle");
+		if (!row->skipped)
+			write_row(out, row);
+	}
+	print_summary(out, run);
+}

@@ -1,0 +1,128 @@
+/*
+ * How a scenario is declared.
+ *
+ * A workload is a function that runs in a fresh process and reports figures, all of which are better when lower. A
+ * scenario is a workload with its settings and its targets. A file of scenarios ends with SCENARIOS() and is listed in
+ * bench/Makefile.am; nothing else needs to know of it.
+ */
+#pragma once
+
+#include <heddle.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+#define MAX_SHOWN 4
+#define MAX_TARGETS 4
+
+struct scenario;
+
+/* What a task does with its `task_ns`. */
+enum shape {
+	SHAPE_FIXED,	    /* It computes for that long. */
+	SHAPE_MIXED,	    /* Nine in ten compute for that long, and the tenth for 100 times as long. */
+	SHAPE_HEAVY_TAILED, /* Pareto with an index of 1: at least that long, at most 1,024 times as long. */
+	SHAPE_BLOCKING,	    /* It sleeps for that long. */
+};
+
+enum surroundings {
+	WHOLE_MACHINE,
+	ONE_CPU,    /* The whole process is confined to one CPU. */
+	BESIDE_HOG, /* Other processes spin on half of the CPUs. */
+	UNDER_QUOTA /* A cgroup grants one CPU's worth of time. */
+};
+
+/* What a figure is compared with, and how. */
+enum rule {
+	RULE_NONE,
+	RULE_FACTOR,   /* The rival's figure is at least `value` times ours. */
+	RULE_NO_WORSE, /* Our lower quartile is not above the rival's upper one. */
+	RULE_AT_MOST,  /* Our figure is at most `value`. */
+};
+
+/* Rivals other than a subject's name. A name with a slash is another scenario, run by the same subject. */
+#define BEST "best"		    /* The other executor with the lowest figure. */
+#define BEST_SLEEPER "best sleeper" /* Of the executors under 5% of a CPU, the one with the lowest first figure. */
+
+struct target {
+	enum rule rule;
+	const char *figure;
+	double value;
+	const char *rival;
+	const char *subject; /* Who is judged. NULL means Heddle. */
+};
+
+/* clang-format off */
+#define BEATS(name, factor, other) {.rule = RULE_FACTOR, .figure = (name), .value = (factor), .rival = (other)}
+#define WITHIN(name, factor, other) BEATS(name, 1.0 / (factor), other)
+#define NO_WORSE(name, other) {.rule = RULE_NO_WORSE, .figure = (name), .rival = (other)}
+#define AT_MOST(name, limit) {.rule = RULE_AT_MOST, .figure = (name), .value = (limit)}
+#define REFERENCE_IS_FAIR(name) \
+	{.rule = RULE_FACTOR, .figure = (name), .value = 1 / 1.5, .rival = "textbook", .subject = "reference"}
+
+/* A scenario, for use inside a macro, where the formatter makes a mess of bare braces. */
+#define SCENARIO(...) {__VA_ARGS__}
+/* clang-format on */
+
+struct workload {
+	const char *name;
+	void (*run)(const struct scenario *scenario);
+	/* The figures for the tables, the main one first. A name ends with its unit. JSON holds the others too. */
+	const char *shown[MAX_SHOWN];
+};
+
+/* A field left zero means its default. */
+struct scenario {
+	const char *name;
+	const char *about;
+	const struct workload *workload;
+	const char *subjects; /* Names, separated by spaces. NULL means those of the group. */
+	struct target targets[MAX_TARGETS];
+	enum surroundings surroundings;
+	bool quick;	   /* One of the headline scenarios. */
+	bool slow;	   /* It takes seconds whatever the budget, and so gets at most three rounds. */
+	unsigned min_cpus; /* It is left out on a smaller machine. */
+	unsigned stretch;  /* It needs this many time budgets. */
+
+	unsigned producers; /* Threads that submit. */
+	unsigned workers;
+	enum shape shape;
+	int64_t task_ns;
+	int64_t gap_ns; /* The mean time between arrivals. */
+	unsigned burst; /* Tasks that arrive together. */
+	uint64_t count; /* The size of the job, where the workload has one. */
+	bool equal_delays;
+	bool audit; /* Count allocations and system calls, after a full rehearsal. */
+
+	/* For Heddle's two builds only. */
+	void (*configure)(struct heddle_config *config); /* Changes the default settings. */
+	bool (*submit)(heddle_fn *run, void *arg);	 /* In place of heddle_execute(); false when full. */
+	int64_t (*job)(uint64_t size);			 /* Does `size` items and returns the time that they took. */
+};
+
+struct scenario_group {
+	const char *title;
+	const char *subjects; /* NULL means every executor. */
+	const struct scenario *scenarios;
+	size_t count;
+	struct scenario_group *next;
+};
+
+#define BOTH_BUILDS "heddle reference"
+
+/* Registers an array of scenarios. Groups keep the order in which their files are linked. */
+#define SCENARIOS(array, group_title, group_subjects)                                                           \
+	__attribute__((constructor)) static void register_##array(void)                                         \
+	{                                                                                                       \
+		static struct scenario_group group = {group_title, group_subjects, array, LENGTH(array), NULL}; \
+                                                                                                                \
+		catalogue_add(&group);                                                                          \
+	}
+
+void catalogue_add(struct scenario_group *group);
+const struct scenario_group *catalogue_groups(void);
+/* Returns NULL for an unknown name. */
+const struct scenario *catalogue_find(const char *name);

@@ -1,0 +1,194 @@
+/*
+ * How long a task waits to start, and how long a caller waits for its result.
+ *
+ * Arrivals are open loop: their times are a Poisson process that takes no notice of the executor. A wait counts from
+ * just before the submitting call. The generator's thread is left out of the CPU figure, so the time that it spends
+ * inside that call is a figure of its own.
+ */
+#include "harness/harness.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+/* With longer gaps than this the generator sleeps, and with shorter ones it spins. */
+#define SLEEPING_GAP_NS (200 * MICROSECOND)
+#define MAX_CALLS 2000000
+
+static task_fn *body;
+static int64_t *submitted_ns;
+static int64_t *submitting_ns;
+static int64_t *started_ns;
+static sem_t call_ended;
+
+static int timed_task(void *id)
+{
+	started_ns[(uintptr_t)id] = now_ns();
+	return body(id);
+}
+
+/* Returns how many tasks it submitted: `count`, unless the executor makes it take twice the time that it should. */
+static uint64_t generate(const struct scenario *scenario, uint64_t count, unsigned burst)
+{
+	bool (*const submit)(task_fn *, void *) = scenario->submit ? scenario->submit : subject.submit;
+	int64_t due_ns = now_ns();
+	const int64_t limit_ns = due_ns + 2 * scenario->gap_ns * (int64_t)(count / burst);
+	int64_t time_ns = due_ns;
+	uint64_t id;
+
+	for (id = 0; id < count && time_ns < limit_ns; id++) {
+		if (id % burst == 0) {
+			due_ns += random_gap_ns(id, scenario->gap_ns);
+			if (scenario->gap_ns >= SLEEPING_GAP_NS)
+				sleep_ns(due_ns - now_ns());
+		}
+		do
+			time_ns = now_ns();
+		while (time_ns < due_ns);
+		submit_until_taken(submit, timed_task, id);
+		submitting_ns[id] = now_ns() - time_ns;
+		submitted_ns[id] = time_ns;
+	}
+	return id;
+}
+
+static void report_waits(uint64_t count)
+{
+	size_t ran = 0;
+
+	for (uint64_t id = 0; id < count; id++)
+		if (started_ns[id] >= submitted_ns[id])
+			started_ns[ran++] = started_ns[id] - submitted_ns[id];
+	report_percentiles(started_ns, ran);
+	report("unrun_percent", 100.0 * (double)(count - ran) / (double)count);
+	report("submit_ns", (double)median_ns(submitting_ns, count));
+}
+
+void run_arrivals(const struct scenario *scenario)
+{
+	const unsigned burst = scenario->burst ? scenario->burst : 1;
+	const uint64_t groups = (uint64_t)(budget_ns / scenario->gap_ns) + 8;
+	struct stopwatch watch;
+	uint64_t count = groups * burst;
+	uint64_t warm_count;
+
+	body = choose_task(scenario);
+	submitted_ns = allocate(count, sizeof(*submitted_ns));
+	submitting_ns = allocate(count, sizeof(*submitting_ns));
+	started_ns = allocate(count, sizeof(*started_ns));
+	start_subject(scenario, 0);
+	warm_count = generate(scenario, groups / 8 * burst, burst);
+	ledger_await(warm_count);
+	ledger_settle(warm_count);
+
+	watch = stopwatch_start();
+	count = generate(scenario, count, burst);
+	ledger_await(count);
+	watch = stopwatch_elapsed(&watch);
+	ledger_settle(count);
+	stop_subject(0);
+	report_waits(count);
+	report_cpu(&watch, true);
+	report("offered_per_s", (double)SECOND * burst / (double)scenario->gap_ns);
+	report("achieved_per_s", (double)SECOND * (double)count / (double)watch.wall_ns);
+}
+
+static int signalling_task(void *id)
+{
+	empty_task(id);
+	return sem_post(&call_ended);
+}
+
+/* Makes calls until the time is up, and returns how many. An executor with no futures gets a semaphore. */
+static uint64_t make_calls(int64_t *samples_ns, int64_t duration_ns)
+{
+	int64_t time_ns = now_ns();
+	const int64_t end_ns = time_ns + duration_ns;
+	uint64_t id;
+
+	for (id = 0; id < MAX_CALLS && time_ns < end_ns; id++) {
+		const int64_t start_ns = time_ns;
+
+		if (subject.call) {
+			subject.call(empty_task, (void *)(uintptr_t)id);
+		} else {
+			submit_until_taken(subject.submit, signalling_task, id);
+			sem_wait(&call_ended);
+		}
+		time_ns = now_ns();
+		samples_ns[id] = time_ns - start_ns;
+	}
+	return id;
+}
+
+static void calls(const struct scenario *scenario)
+{
+	int64_t *samples_ns = allocate(MAX_CALLS, sizeof(*samples_ns));
+	struct stopwatch watch;
+	uint64_t count;
+
+	sem_init(&call_ended, 0, 0);
+	start_subject(scenario, 0);
+	ledger_settle(make_calls(samples_ns, budget_ns / 8));
+	watch = stopwatch_start();
+	count = make_calls(samples_ns, budget_ns);
+	watch = stopwatch_elapsed(&watch);
+	ledger_settle(count);
+	stop_subject(0);
+	report_percentiles(samples_ns, count);
+	report_cpu(&watch, false);
+	free(samples_ns);
+}
+
+static void spin_always(struct heddle_config *config)
+{
+	config->spin = HEDDLE_SPIN_ALWAYS;
+}
+
+const struct workload arrivals_workload = {"arrivals", run_arrivals, {"p50_ns", "p99_ns", "submit_ns", "cpu_percent"}};
+static const struct workload calls_workload = {"calls", calls, {"p50_ns", "p99_ns", "cpu_percent"}};
+
+#define AHEAD_OF_ALL BEATS("p50_ns", 3, BEST), BEATS("p99_ns", 2, BEST)
+#define EVERY(label, text, gap, ...)                                                                        \
+	SCENARIO("latency/" label, "Submit to start, a task every " text, &arrivals_workload, .workers = 2, \
+		 .gap_ns = (gap), __VA_ARGS__)
+
+static const struct scenario empty_tasks[] = {
+	EVERY("2us", "2 us", 2 * MICROSECOND, .targets = {AHEAD_OF_ALL}),
+	EVERY("20us", "20 us", 20 * MICROSECOND, .quick = true,
+	      .targets = {BEATS("p50_ns", 25, "reference"), BEATS("p99_ns", 3, "reference"), AHEAD_OF_ALL}),
+	EVERY("50us", "50 us", 50 * MICROSECOND, .targets = {AHEAD_OF_ALL}),
+	EVERY("200us", "200 us", 200 * MICROSECOND, .targets = {REFERENCE_IS_FAIR("p50_ns")}),
+	EVERY("1ms", "1 ms", MILLISECOND, .stretch = 3,
+	      .targets = {WITHIN("p50_ns", 1.1, "reference"), WITHIN("cpu_percent", 1.5, "reference"),
+			  WITHIN("p50_ns", 1.1, BEST_SLEEPER), WITHIN("cpu_percent", 1.5, BEST_SLEEPER)}),
+	EVERY("1ms-spinning", "1 ms, spin always", MILLISECOND, .stretch = 3, .subjects = "heddle tbb",
+	      .configure = spin_always, .targets = {BEATS("p50_ns", 2, "tbb")}),
+	{"call/wait", "Submit and wait for the result", &calls_workload, .workers = 2, .quick = true,
+	 .targets = {BEATS("p50_ns", 10, "reference"), BEATS("p50_ns", 10, BEST)}},
+	{"one-cpu/call", "Submit and wait, all on one CPU", &calls_workload, .workers = 2, .surroundings = ONE_CPU,
+	 .targets = {NO_WORSE("p50_ns", "reference"), NO_WORSE("p50_ns", BEST), NO_WORSE("p99_ns", BEST)}},
+};
+SCENARIOS(empty_tasks, "Latency", NULL)
+
+#define LEVEL(label, text, size, gap, ...)                                                                     \
+	SCENARIO(label, "Submit to start, " text, &arrivals_workload, .task_ns = (size)*MICROSECOND,           \
+		 .gap_ns = (gap)*MICROSECOND, .targets = {NO_WORSE("p50_ns", BEST), NO_WORSE("p99_ns", BEST)}, \
+		 __VA_ARGS__)
+
+static const struct scenario real_tasks[] = {
+	LEVEL("response/1us", "a 1 us task every 10 us", 1, 10, .workers = 2),
+	LEVEL("response/10us", "a 10 us task every 40 us", 10, 40, .workers = 2),
+	LEVEL("response/100us", "a 100 us task every 200 us", 100, 200, .workers = 2),
+	LEVEL("response/mixed", "a 1 us or 100 us task every 40 us", 1, 40, .workers = 2, .shape = SHAPE_MIXED),
+	LEVEL("response/heavy-tailed", "a Pareto task every 40 us", 1, 40, .workers = 2, .shape = SHAPE_HEAVY_TAILED),
+	LEVEL("response/bursts", "256 tasks of 1 us every 5 ms", 1, 5000, .workers = 2, .burst = 256, .stretch = 2),
+	LEVEL("response/blocking", "a 1 ms sleep every 200 us, 64 workers", 1000, 200, .workers = 64,
+	      .shape = SHAPE_BLOCKING),
+	LEVEL("one-cpu/latency", "a 10 us task every 200 us, all on one CPU", 10, 200, .workers = 2,
+	      .surroundings = ONE_CPU),
+	LEVEL("hog/latency", "a 10 us task every 200 us, beside a CPU hog", 10, 200, .workers = 2,
+	      .surroundings = BESIDE_HOG),
+	LEVEL("quota/latency", "a 10 us task every 200 us, under a quota of one CPU", 10, 200, .workers = 2,
+	      .surroundings = UNDER_QUOTA),
+};
+SCENARIOS(real_tasks, "Latency with real work, and in tight places", NULL)

@@ -1,0 +1,164 @@
+/* How many tasks an executor gets through: from producers, from its own tasks, and from an event loop. */
+#include "harness/harness.h"
+
+/* Small enough that the default bounded queue holds a tree's widest level. */
+#define TREE_TASKS 8192
+#define LOOP_DEPTH 256
+
+static struct {
+	bool (*submit)(task_fn *run, void *arg);
+	task_fn *task;
+	uint64_t count;
+	unsigned producers;
+} load;
+
+static void produce(unsigned producer)
+{
+	bool (*const submit)(task_fn *, void *) = load.submit;
+	task_fn *const task = load.task;
+	const uint64_t end = load.count * (producer + 1) / load.producers;
+
+	for (uint64_t id = load.count * producer / load.producers; id < end; id++)
+		submit_until_taken(submit, task, id);
+}
+
+static void flood_pass(const struct scenario *scenario, uint64_t count)
+{
+	load.count = count;
+	load.producers = scenario->producers ? scenario->producers : 1;
+	run_parts(load.producers, produce);
+	ledger_await(count);
+}
+
+static void run_passes(const struct scenario *scenario, pass_fn *pass)
+{
+	load.submit = scenario->submit ? scenario->submit : subject.submit;
+	load.task = choose_task(scenario);
+	start_subject(scenario, 0);
+	measure_passes(scenario, pass, 1);
+	stop_subject(0);
+}
+
+static void flood(const struct scenario *scenario)
+{
+	run_passes(scenario, flood_pass);
+}
+
+/* Node 0 of a tree submits node 1, node n submits 2n and 2n + 1, and the last leaf begins the next tree. */
+static int branch(void *arg)
+{
+	const uint64_t id = (uintptr_t)arg;
+	const uint64_t node = id % TREE_TASKS;
+	uint64_t first = id + 1;
+	uint64_t end = id + 1;
+
+	if (node == 0 || node == TREE_TASKS - 1) {
+		end = first + 1;
+	} else if (node < TREE_TASKS / 2) {
+		first = id + node;
+		end = first + 2;
+	}
+	for (uint64_t child = first; child < end && child < load.count; child++)
+		submit_until_taken(subject.submit, branch, child);
+	return empty_task(arg);
+}
+
+static void nested_pass(const struct scenario *scenario, uint64_t count)
+{
+	(void)scenario;
+	load.count = count;
+	submit_until_taken(subject.submit, branch, 0);
+	ledger_await(count);
+}
+
+static void nested(const struct scenario *scenario)
+{
+	if (subject.single_producer)
+		not_applicable();
+	run_passes(scenario, nested_pass);
+}
+
+static void loop_pass(const struct scenario *scenario, uint64_t count)
+{
+	(void)scenario;
+	subject.offload(load.task, count, LOOP_DEPTH);
+}
+
+static void loop(const struct scenario *scenario)
+{
+	if (!subject.offload)
+		not_applicable();
+	run_passes(scenario, loop_pass);
+}
+
+void use_unbounded_queue(struct heddle_config *config)
+{
+	config->queue = HEDDLE_QUEUE_UNBOUNDED;
+}
+
+const struct workload flood_workload = {"flood", flood, {"each_ns", "cpu_percent"}};
+const struct workload audited_flood_workload = {"flood", flood, {"mallocs", "syscalls"}};
+static const struct workload nested_workload = {"nested", nested, {"each_ns", "cpu_percent"}};
+static const struct workload loop_workload = {"loop", loop, {"each_ns", "cpu_percent"}};
+static const struct workload audited_loop_workload = {"loop", loop, {"syscalls", "mallocs"}};
+
+#define WITH_BARE_QUEUE "executors moodycamel"
+#define WITH_TEXTBOOK BOTH_BUILDS " textbook"
+
+/* A scenario on the default queue against everyone, and the same on the unbounded one against the reference. */
+#define EMPTY(label, text, kind, from, to, over_reference, over_best, headline)                                     \
+	SCENARIO("empty/" label, text, &(kind), WITH_BARE_QUEUE, .producers = (from), .workers = (to),              \
+		 .quick = (headline),                                                                               \
+		 .targets = {BEATS("each_ns", over_reference, "reference"), BEATS("each_ns", over_best, BEST)}),    \
+		SCENARIO("unbounded/" label, text ", unbounded queue", &(kind), WITH_TEXTBOOK, .producers = (from), \
+			 .workers = (to), .configure = use_unbounded_queue,                                         \
+			 .targets = {BEATS("each_ns", over_reference, "reference"), REFERENCE_IS_FAIR("each_ns")})
+
+static const struct scenario empty_tasks[] = {
+	EMPTY("1x1", "Empty tasks, 1 producer, 1 worker", flood_workload, 1, 1, 3, 3, true),
+	EMPTY("1x2", "Empty tasks, 1 producer, 2 workers", flood_workload, 1, 2, 3, 3, false),
+	EMPTY("4x4", "Empty tasks, 4 producers, 4 workers", flood_workload, 4, 4, 3, 3, true),
+	EMPTY("1x64", "Empty tasks, 1 producer, 64 workers", flood_workload, 1, 64, 50, 2, true),
+	EMPTY("nested", "Tasks that submit tasks, 2 workers", nested_workload, 1, 2, 3, 2, false),
+	{"loop/round-trip", "Event loop to pool and back, 256 in flight", &loop_workload, .workers = 2,
+	 .targets = {BEATS("each_ns", 3, "reference"), BEATS("each_ns", 3, "libuv")}},
+	{"steady/loop", "System calls and mallocs a task, event loop to pool and back", &audited_loop_workload,
+	 BOTH_BUILDS " libuv", .workers = 2, .audit = true, .targets = {AT_MOST("syscalls", 0.1)}},
+	{"steady/execute", "Mallocs and system calls a task, plain submission", &audited_flood_workload, BOTH_BUILDS,
+	 .workers = 2, .audit = true, .targets = {AT_MOST("mallocs", 0)}},
+};
+SCENARIOS(empty_tasks, "Throughput", NULL)
+
+#define LEVEL(label, text, ...)                \
+	SCENARIO(label, text, &flood_workload, \
+		 .targets = {NO_WORSE("each_ns", "reference"), NO_WORSE("each_ns", BEST)}, __VA_ARGS__)
+
+static const struct scenario real_tasks[] = {
+	LEVEL("size/1us", "1 us tasks, 2 workers", .workers = 2, .task_ns = MICROSECOND),
+	LEVEL("size/10us", "10 us tasks, 2 workers", .workers = 2, .task_ns = 10 * MICROSECOND),
+	LEVEL("size/100us", "100 us tasks, 2 workers", .workers = 2, .task_ns = 100 * MICROSECOND),
+	LEVEL("size/mixed", "1 us tasks, every tenth 100 us", .workers = 2, .task_ns = MICROSECOND,
+	      .shape = SHAPE_MIXED),
+	LEVEL("size/heavy-tailed", "Pareto tasks of 1 us to 1 ms", .workers = 2, .task_ns = MICROSECOND,
+	      .shape = SHAPE_HEAVY_TAILED),
+	LEVEL("size/blocking", "Tasks that sleep 1 ms, 64 workers", .workers = 64, .task_ns = MILLISECOND,
+	      .shape = SHAPE_BLOCKING),
+	LEVEL("one-cpu/empty", "Empty tasks, all on one CPU", .workers = 2, .surroundings = ONE_CPU),
+	LEVEL("one-cpu/10us", "10 us tasks, all on one CPU", .workers = 2, .task_ns = 10 * MICROSECOND,
+	      .surroundings = ONE_CPU),
+	LEVEL("hog/1us", "1 us tasks beside a CPU hog", .workers = 2, .task_ns = MICROSECOND,
+	      .surroundings = BESIDE_HOG),
+	LEVEL("quota/1us", "1 us tasks under a quota of one CPU", .workers = 2, .task_ns = MICROSECOND,
+	      .surroundings = UNDER_QUOTA, .stretch = 2),
+};
+SCENARIOS(real_tasks, "Throughput with real work, and in tight places", NULL)
+
+#define SWEEP(threads)                                                                                                \
+	SCENARIO("sweep/empty/" #threads, "Empty tasks, " #threads " producers and as many workers", &flood_workload, \
+		 .producers = (threads), .workers = (threads), .min_cpus = (threads)),                                \
+		SCENARIO("sweep/1us/" #threads, "1 us tasks, " #threads " producers and as many workers",             \
+			 &flood_workload, .producers = (threads), .workers = (threads), .min_cpus = (threads),        \
+			 .task_ns = MICROSECOND)
+
+static const struct scenario sweep[] = {SWEEP(2), SWEEP(4), SWEEP(8), SWEEP(16), SWEEP(32), SWEEP(64), SWEEP(128)};
+SCENARIOS(sweep, "Scaling, up to this machine's CPUs", NULL)

@@ -1,0 +1,153 @@
+/* Heddle, with its default settings but for the number of workers. It is linked against each of the two builds. */
+#include "subjects/heddle.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define QUOTE(token) #token
+#define TEXT_OF(macro) QUOTE(macro)
+
+struct heddle_pool *pool;
+
+static struct heddle_future **timers;
+static sem_t held;
+static sem_t released;
+static unsigned held_count;
+
+static const char *version(void)
+{
+	return TEXT_OF(HEDDLE_RELEASE);
+}
+
+static void start(const struct subject_setup *setup)
+{
+	struct heddle_config config = heddle_config_default();
+
+	if (setup->workers)
+		config.core_workers = config.max_workers = setup->workers;
+	if (setup->configure)
+		setup->configure(&config);
+	MUST(heddle_pool_create(&config, &pool));
+	timers = allocate(setup->timers, sizeof(struct heddle_future *));
+}
+
+static void stop(void)
+{
+	MUST(heddle_pool_destroy(pool));
+	free(timers);
+}
+
+static bool submit(task_fn *run, void *arg)
+{
+	return taken(heddle_execute(pool, run, arg));
+}
+
+static void call(task_fn *run, void *arg)
+{
+	const struct heddle_task task = {.run = run, .arg = arg};
+	struct heddle_future *future;
+
+	MUST(heddle_submit(pool, &task, &future));
+	MUST(heddle_future_wait(future, HEDDLE_FOREVER));
+	heddle_future_release(future);
+}
+
+static void schedule(size_t slot, task_fn *run, void *arg, int64_t delay_ns)
+{
+	const struct heddle_task task = {.run = run, .arg = arg};
+
+	MUST(heddle_schedule(pool, &task, delay_ns, &timers[slot]));
+}
+
+static void cancel(size_t slot)
+{
+	heddle_future_cancel(timers[slot], false);
+	heddle_future_release(timers[slot]);
+}
+
+static void offload(task_fn *run, uint64_t count, unsigned depth)
+{
+	static struct heddle_completions *completions;
+	static int loop;
+	struct heddle_completion ended[256];
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (!completions) {
+		MUST(heddle_completions_create(&completions));
+		loop = epoll_create1(EPOLL_CLOEXEC);
+		if (loop < 0 || epoll_ctl(loop, EPOLL_CTL_ADD, heddle_completions_fd(completions), &event) < 0)
+			fail_call(-errno, "epoll");
+	}
+	for (uint64_t sent = 0, collected = 0; collected < count;) {
+		for (; sent < count && sent - collected < depth; sent++) {
+			const struct heddle_task task = {.run = run, .arg = (void *)(uintptr_t)sent};
+
+			MUST(heddle_completions_submit(completions, pool, &task, NULL));
+		}
+		epoll_wait(loop, &event, 1, -1);
+		collected += (uint64_t)MUST(heddle_completions_take(completions, ended, LENGTH(ended), 0));
+	}
+}
+
+const struct subject subject = {
+	.version = version,
+	.start = start,
+	.stop = stop,
+	.submit = submit,
+	.call = call,
+	.schedule = schedule,
+	.cancel = cancel,
+	.offload = offload,
+};
+
+__attribute__((constructor)) static void make_gate(void)
+{
+	sem_init(&held, 0, 0);
+	sem_init(&released, 0, 0);
+}
+
+static int wait_at_gate(void *arg)
+{
+	(void)arg;
+	sem_post(&held);
+	return sem_wait(&released);
+}
+
+void hold_workers(void)
+{
+	struct heddle_config config;
+
+	heddle_pool_config(pool, &config);
+	for (held_count = 0; held_count < config.core_workers; held_count++) {
+		submit_until_taken(submit, wait_at_gate, 0);
+		sem_wait(&held);
+	}
+}
+
+void release_workers(void)
+{
+	for (; held_count > 0; held_count--)
+		sem_post(&released);
+}
+
+void enqueue(uint64_t count)
+{
+	for (uint64_t id = 0; id < count; id++)
+		MUST(heddle_execute(pool, empty_task, (void *)(uintptr_t)id));
+}
+
+void drain(uint64_t count)
+{
+	release_workers();
+	ledger_await(count);
+	ledger_settle(count);
+}
+
+void enter_if_unrun(void *id, enum heddle_outcome outcome, int status)
+{
+	(void)status;
+	if (outcome != HEDDLE_SUCCEEDED)
+		empty_task(id);
+}
