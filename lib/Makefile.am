@@ -7,6 +7,7 @@ lib_policy_sources = \
 	lib/completions.c \
 	lib/config.c \
 	lib/cpus.c \
+	lib/dump.c \
 	lib/followers.c \
 	lib/future.c \
 	lib/interrupt.c \
@@ -14,11 +15,13 @@ lib_policy_sources = \
 	lib/lifecycle.c \
 	lib/pool.c \
 	lib/probes.c \
+	lib/prometheus.c \
 	lib/schedule.c \
 	lib/stats.c \
 	lib/strand.c \
 	lib/submit.c \
 	lib/task.c \
+	lib/text.c \
 	lib/thread.c \
 	lib/timers.c \
 	lib/work.c \
