@@ -51,6 +51,12 @@ bool heddle__worker_retire(struct worker *worker, unsigned keep)
 	return worker->retired;
 }
 
+/* How a task ends for want of a worker. A thread factory's own errors are not among the statuses. */
+static struct ending unstaffed(int error)
+{
+	return (struct ending){.outcome = HEDDLE_DISCARDED, .status = error == -ENOMEM ? error : -EAGAIN};
+}
+
 /* A task has called pthread_exit(). The worker's count passes to a new thread, with the strand it was in, if any. */
 static void replace(struct worker *worker)
 {
@@ -60,9 +66,10 @@ static void replace(struct worker *worker)
 	worker_withdraw(worker);
 
 	const int error = launch(pool, first);
+	const struct ending ending = unstaffed(error);
 
 	if (error && first)
-		heddle__job_drop(pool, first, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
+		heddle__job_drop(pool, first, &ending);
 	if (error)
 		heddle__staff(pool);
 }
@@ -205,7 +212,7 @@ int heddle__start_worker(struct heddle_pool *pool, const struct job *first, unsi
 void heddle__staff(struct heddle_pool *pool)
 {
 	const int result = add_worker(pool, NULL, workers_needed(pool));
-	const struct ending ending = {.outcome = HEDDLE_DISCARDED, .status = result};
+	const struct ending ending = unstaffed(result);
 	struct job job;
 
 	if (result < 0) {
