@@ -226,6 +226,9 @@ static int prestart(struct heddle_pool *pool, int limit)
 	while (started < limit && !heddle_is_shutdown(pool) &&
 	       (result = heddle__start_worker(pool, NULL, pool_sizes(pool).core)) > 0)
 		started++;
+	/* Filling the pool fails only if it leaves no worker at all. */
+	if (limit > 1 && ctl_workers(pool_ctl(pool)))
+		result = 0;
 	heddle__pool_unhold(pool);
 	return started || result >= 0 ? started : result;
 }
