@@ -113,23 +113,32 @@ Test(queue, QUEUE_3_QUEUE_5_unbounded_queues_never_refuse_or_grow_the_pool)
 	}
 }
 
+/* The native queue maps its own pages. */
+static int64_t queue_bytes(void)
+{
+	return native_build ? resident_bytes() : heap_bytes();
+}
+
 Test(queue, QUEUE_3_an_unbounded_queue_gives_its_memory_back)
 {
 	enum {
 		TASKS = 400000
 	};
+
+	if (native_build && under_thread_sanitizer())
+		cr_skip_test("the sanitizer's shadow of the queue stays resident");
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_UNBOUNDED, 1);
 	struct job *blocker = occupy(pool, 1);
-	int64_t before = heap_bytes();
+	int64_t before = queue_bytes();
 	atomic_uint runs = 0;
 
 	queue_many(pool, TASKS, &runs);
-	int64_t grown = heap_bytes() - before;
+	int64_t grown = queue_bytes() - before;
 
 	CHECK_GE(grown, TASKS * 2 * sizeof(void *));
 	let_go(blocker, 1);
 	EVENTUALLY(runs == TASKS);
-	EVENTUALLY(heap_bytes() - before < grown / 8);
+	EVENTUALLY(queue_bytes() - before < grown / 8);
 	finish(pool);
 }
 

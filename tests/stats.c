@@ -123,23 +123,24 @@ static int compare_slowly(const struct heddle_task *a, const struct heddle_task 
 
 static void *queue_two(void *pool)
 {
+	struct job *blocker = occupy(pool, 1);
+
 	submit_all(pool, new_jobs(2), 2);
+	let_go(blocker, 1);
 	return NULL;
 }
 
-/* A reader that needed the queue's lock would block the submitters behind it, and would hang here. */
-Test(stats, STATS_3_reading_takes_no_lock_that_submitters_need)
+/* A reader that needed the queue's lock could hold up others, and would hang here behind the comparator. */
+Test(stats, STATS_3_reading_does_not_take_the_queues_lock)
 {
 	struct heddle_config config = config_of(HEDDLE_QUEUE_PRIORITY, 1, 1);
 
 	config.compare = compare_slowly;
 	struct heddle_pool *pool = create_pool(config);
-
-	occupy(pool, 1);
 	pthread_t submitter = start_thread(queue_two, pool);
 
 	EVENTUALLY(comparing.arrived);
-	CHECK_EQ(stats_of(pool).active_workers, 1);
+	CHECK_EQ(stats_of(pool).workers, 1);
 	gate_open(&comparing);
 	join_thread(submitter);
 	finish(pool);

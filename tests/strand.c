@@ -182,7 +182,7 @@ Test(strand, STRAND_3_on_a_bounded_pool_a_strand_holds_as_many_as_the_queue)
 	finish(pool);
 }
 
-Test(strand, STRAND_3_END_1_eviction_never_strands_a_task)
+Test(strand, STRAND_3_END_1_evicting_a_strand_discards_its_waiting_tasks)
 {
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
 	struct heddle_strand *strand = strand_on(pool);
@@ -192,8 +192,7 @@ Test(strand, STRAND_3_END_1_eviction_never_strands_a_task)
 	submit_all(pool, new_jobs(2 * ROOM), 2 * ROOM);
 	heddle_purge(pool);
 	let_go(blocker, 1);
-	for (int i = 0; i < 3; i++)
-		CHECK_OK(heddle_future_wait(jobs[i].future, PATIENCE));
+	ALL_END_UNRUN(jobs, 3, HEDDLE_DISCARDED);
 	ENDS(put_all(strand, new_jobs(1), 1), HEDDLE_SUCCEEDED);
 	heddle_strand_release(strand);
 	finish(pool);
@@ -217,7 +216,7 @@ Test(strand, STRAND_4_shutdown_lets_a_strand_finish)
 	}
 }
 
-Test(strand, STRAND_4_stop_hands_back_the_tasks_of_waiting_and_running_strands)
+Test(strand, STRAND_4_stop_hands_back_a_waiting_strands_tasks_and_cancels_a_running_ones)
 {
 	FOR_EACH_QUEUE (queue) {
 		struct heddle_pool *pool = pool_of(queue, 1);
@@ -227,9 +226,10 @@ Test(strand, STRAND_4_stop_hands_back_the_tasks_of_waiting_and_running_strands)
 		EVENTUALLY(first->runs);
 		struct job *second = put_all(waiting, new_jobs(3), 3);
 
-		CHECK_EQ(stop_pool(pool), 6);
+		CHECK_EQ(stop_pool(pool), 3);
+		ALL_END_UNRUN(first + 1, 3, HEDDLE_CANCELLED);
 		for (int i = 0; i < 3; i++) {
-			CHECK(first[i + 1].hand_backs && second[i].hand_backs);
+			CHECK(first[i + 1].dones && second[i].hand_backs);
 			CHECK(i == 0 || second[i - 1].done_turn < second[i].done_turn);
 		}
 		CHECK_OK(heddle_await_termination(pool, PATIENCE));

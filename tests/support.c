@@ -19,6 +19,8 @@
 
 /* Null unless a sanitizer has replaced the allocator. */
 size_t sanitizer_heap_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes") __attribute__((weak));
+/* Null without ThreadSanitizer. */
+void thread_sanitizer_init(void) __asm__("__tsan_init") __attribute__((weak));
 
 atomic_int threads_allowed;
 static _Atomic(const char *) current_case;
@@ -263,6 +265,18 @@ int64_t heap_bytes(void)
 	struct mallinfo2 heap = mallinfo2();
 
 	return (int64_t)(heap.uordblks + heap.hblkhd);
+}
+
+int64_t resident_bytes(void)
+{
+	char status[STATUS_BYTES];
+
+	return 1024 * strtoll(status_field(gettid(), "\nRssAnon:", status), NULL, 10);
+}
+
+bool under_thread_sanitizer(void)
+{
+	return thread_sanitizer_init != NULL;
 }
 
 struct heddle_config config_of(enum heddle_queue queue, unsigned core_workers, unsigned max_workers)

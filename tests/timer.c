@@ -293,15 +293,18 @@ static int64_t arm_and_cancel(struct heddle_pool *pool, struct heddle_future **f
 Test(timer, TIMER_12_memory_follows_the_live_timers)
 {
 	enum {
-		TIMERS = 100000
+		TIMERS = 200000,
+		CACHE_BYTES = 11 << 20
 	};
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
 	struct heddle_future **futures = allocate(TIMERS, sizeof(struct heddle_future *));
-	int64_t before = heap_bytes(), grown = arm_and_cancel(pool, futures, TIMERS) - before;
+	int64_t before = heap_bytes();
 
-	EVENTUALLY(heap_bytes() - before < grown / 4);
-	for (int i = 0; i < 200; i++)
-		CHECK_LE(arm_and_cancel(pool, futures, TIMERS / 200) - before, grown / 3);
+	/* A few at a time take little, however many pass. A crowd leaves no more than the cache behind. */
+	for (int i = 0; i < 100; i++)
+		CHECK_LE(arm_and_cancel(pool, futures, 500) - before, 1 << 20);
+	CHECK_GE(arm_and_cancel(pool, futures, TIMERS) - before, 2 * CACHE_BYTES);
+	EVENTUALLY(heap_bytes() - before < CACHE_BYTES);
 	free(futures);
 	finish(pool);
 }

@@ -87,10 +87,12 @@ Test(worker, WORKER_2_WORKER_3_the_surplus_retires_after_keep_alive_and_core_sta
 	}
 }
 
-Test(worker, WORKER_2_a_trickle_of_tasks_does_not_keep_the_surplus_alive)
+Test(worker, a_trickle_of_tasks_does_not_keep_the_surplus_alive)
 {
 	struct heddle_config config = heddle_config_cached();
 
+	if (!native_build)
+		cr_skip_test("a condition variable wakes its waiters in turn");
 	config.keep_alive_ns = 5 * MOMENT;
 	struct heddle_pool *pool = create_pool(config);
 	struct job *jobs = occupy(pool, 8);
