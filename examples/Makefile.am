@@ -1,1 +1,32 @@
 # The examples.
+
+noinst_PROGRAMS += examples/epoll
+examples_epoll_SOURCES = examples/epoll.c
+examples_epoll_LDADD = libheddle.la
+
+if HAVE_LIBUV
+noinst_PROGRAMS += examples/libuv
+examples_libuv_SOURCES = examples/libuv.c
+examples_libuv_CPPFLAGS = $(AM_CPPFLAGS) $(LIBUV_CFLAGS)
+examples_libuv_LDADD = libheddle.la $(LIBUV_LIBS)
+endif
+
+if HAVE_CXX
+noinst_PROGRAMS += examples/lambdas
+examples_lambdas_SOURCES = examples/lambdas.cpp
+examples_lambdas_LDADD = libheddle.la
+endif
+TESTS += tests/examples.sh
+
+if HAVE_LIBEVENT
+if HAVE_ZLIB
+noinst_PROGRAMS += examples/server examples/server-reference
+examples/server.o: AM_CPPFLAGS += $(LIBEVENT_CFLAGS) $(ZLIB_CFLAGS)
+examples_server_SOURCES = examples/server.c
+examples_server_LDADD = libheddle.la $(LIBEVENT_LIBS) $(ZLIB_LIBS)
+examples_server_reference_SOURCES = examples/server.c
+examples_server_reference_LDADD = libheddle-pthread.la $(LIBEVENT_LIBS) $(ZLIB_LIBS)
+TESTS += tests/server.py
+endif
+endif
+EXTRA_DIST += tests/examples.sh tests/server.py
