@@ -1,4 +1,17 @@
-# The examples.
+# The examples. tools/check-install also builds each against an installed library.
+
+noinst_PROGRAMS += examples/hello
+examples_hello_SOURCES = examples/hello.c
+examples_hello_LDADD = libheddle.la
+
+if HAVE_ZLIB
+noinst_PROGRAMS += examples/compress
+examples_compress_SOURCES = examples/compress.c
+examples_compress_CPPFLAGS = $(AM_CPPFLAGS) $(ZLIB_CFLAGS)
+examples_compress_LDADD = libheddle.la $(ZLIB_LIBS)
+TESTS += tests/compress.sh
+endif
+EXTRA_DIST += tests/compress.sh
 
 noinst_PROGRAMS += examples/epoll
 examples_epoll_SOURCES = examples/epoll.c
