@@ -46,3 +46,15 @@ tests_native_LDADD = libheddle.la $(test_libraries)
 tests_reference_SOURCES = $(test_sources) tests/reference.c
 tests_reference_LDADD = libheddle-pthread.la $(test_libraries)
 endif
+
+# The library as a guest in its host, and as a binary interface.
+if HAVE_CRITERION
+test_sources += tests/cpus.c tests/fork.c tests/guest.c tests/sized.c lib/cgroup.c
+test_libraries += $(URCU_LIBS) $(URCU_MEMB_LIBS)
+endif
+if BUILD_SHARED
+check_PROGRAMS += tests/host
+tests_host_LDADD = -ldl
+TESTS += tests/host tests/exports.sh
+endif
+EXTRA_DIST += tests/exports.sh tests/consumer/CMakeLists.txt tests/consumer/consumer.c
