@@ -64,6 +64,12 @@ static void make_call(struct job *caller)
 	call.result = call.invoke(call.pool, call.jobs, call.count, call.timeout_ns);
 }
 
+static int make_plain_call(void *unused)
+{
+	make_call(unused);
+	return 0;
+}
+
 static void begin_call(struct heddle_pool *callers, invoke_fn *invoke, struct heddle_pool *pool, struct job *jobs,
 		       size_t count, int64_t timeout_ns)
 {
@@ -357,4 +363,52 @@ Test(bulk, BULK_8_calls_nest_recursively)
 			finish(goal.pool);
 		}
 	}
+}
+
+Test(bulk, BULK_8_BULK_4_a_success_elsewhere_interrupts_the_task_that_the_caller_runs)
+{
+	FOR_EACH_QUEUE (queue) {
+		struct heddle_pool *pool = pool_of(queue, 3);
+		struct job *jobs = sleeping_jobs(3);
+
+		jobs[1].awaits_interrupt = false;
+		begin_call(pool, invoke_any, pool, jobs, 3, HEDDLE_FOREVER);
+		CHECK_OK(end_call());
+		CHECK_EQ(winner, 1);
+		CHECK(!call.caller->interrupted_at_end);
+		finish(pool);
+	}
+}
+
+Test(bulk, BULK_8_END_1_a_task_that_exits_the_callers_thread_ends_the_whole_list)
+{
+	FOR_EACH_QUEUE (queue) {
+		struct heddle_pool *pool = pool_of(queue, 1);
+		struct job *jobs = new_jobs(3);
+
+		make_exit(&jobs[1]);
+		call = (struct call){invoke_all, pool, jobs, 3, HEDDLE_FOREVER, .caller = NULL};
+		CHECK_OK(heddle_execute(pool, make_plain_call, NULL));
+		ENDS(&jobs[0], HEDDLE_SUCCEEDED);
+		ENDS(&jobs[1], HEDDLE_FAILED);
+		ENDS_UNRUN(&jobs[2], HEDDLE_CANCELLED);
+		check_all_ended(jobs, 3);
+		finish(pool);
+	}
+}
+
+Test(bulk, BULK_6_END_3_no_comparator_sees_a_task_of_a_call_that_has_returned)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_PRIORITY, 1, 1);
+
+	config.compare = compare_not_ended;
+	struct heddle_pool *pool = create_pool(config);
+
+	for (size_t i = 0; i < LENGTH(invokers); i++) {
+		CHECK_EQ(invokers[i](pool, sleeping_jobs(50), 50, MOMENT), -ETIMEDOUT);
+		begin_call(pool, invokers[i], pool, new_jobs(50), 50, HEDDLE_FOREVER);
+		CHECK_OK(end_call());
+		ALL_END(submit_all(pool, new_jobs(50), 50), 50, HEDDLE_SUCCEEDED);
+	}
+	finish(pool);
 }

@@ -121,7 +121,7 @@ Test(end, END_2_every_ending_wakes_a_sleeping_waiter_after_done)
 static void done_while_pending(void *arg, enum heddle_outcome outcome, int status)
 {
 	CHECK_EQ(heddle_future_outcome(watched), HEDDLE_PENDING);
-	CHECK_EQ(heddle_future_wait(watched, 0) != 0, true);
+	CHECK_EQ(heddle_future_wait(watched, HEDDLE_FOREVER), -EDEADLK);
 	ledger_done(arg, outcome, status);
 }
 
@@ -170,25 +170,10 @@ Test(end, END_2_the_drop_hook_can_free_the_arguments_of_execute)
 	}
 }
 
-static void check_not_ended(const struct heddle_task *task, void *context)
-{
-	const struct job *job = task->arg;
-
-	(void)context;
-	CHECK_EQ(job->dones + job->hand_backs, 0);
-}
-
 static void check_not_ended_after_run(const struct heddle_task *task, int status, void *context)
 {
 	(void)status;
 	check_not_ended(task, context);
-}
-
-static int compare_not_ended(const struct heddle_task *a, const struct heddle_task *b, void *context)
-{
-	check_not_ended(a, context);
-	check_not_ended(b, context);
-	return 0;
 }
 
 /* The library can touch an argument only by showing it to a callback, so every callback looks for an ended one. */

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 SUITE(interrupt);
 
@@ -250,4 +251,31 @@ Test(interrupt, a_wait_on_a_descriptor_reports_its_events_and_leaks_none)
 	CHECK_EQ(heddle_wait_fd(-1, POLLIN, HEDDLE_FOREVER), -EBADF);
 	finish(pool);
 	CHECK_EQ(count_descriptors(), descriptors);
+}
+
+static void need_descriptors(struct job *job)
+{
+	const struct heddle_task task = {.run = do_nothing};
+	struct heddle_completions *completions;
+	struct rlimit usual;
+
+	CHECK_OK(getrlimit(RLIMIT_NOFILE, &usual));
+	/* Enough for poll(2) to take its array, and all in use. */
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}));
+	int created = heddle_completions_create(&completions), waited = wait_for_descriptor(PATIENCE);
+	int scheduled = heddle_schedule(job->context, &task, 0, NULL);
+
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &usual));
+	CHECK_EQ(created, -EMFILE);
+	CHECK_EQ(waited, -EMFILE);
+	CHECK_EQ(scheduled, native_build ? -EMFILE : 0);
+	CHECK_EQ(wait_for_descriptor(MILLISECOND), -ETIMEDOUT);
+	CHECK_OK(heddle_schedule(job->context, &task, 0, NULL));
+}
+
+Test(interrupt, calls_that_need_a_descriptor_fail_cleanly_without_one)
+{
+	make_never();
+	ENDS(submit_all(never.roomy_pool, action_job(need_descriptors, never.roomy_pool), 1), HEDDLE_SUCCEEDED);
+	finish_never();
 }

@@ -79,6 +79,21 @@ void take_job_back(const struct heddle_task *task, void *context)
 	job->hand_backs++;
 }
 
+void check_not_ended(const struct heddle_task *task, void *context)
+{
+	const struct job *job = task->arg;
+
+	(void)context;
+	CHECK_EQ(job->dones + job->hand_backs, 0);
+}
+
+int compare_not_ended(const struct heddle_task *a, const struct heddle_task *b, void *context)
+{
+	check_not_ended(a, context);
+	check_not_ended(b, context);
+	return 0;
+}
+
 static struct page *add_page(size_t count)
 {
 	struct page *page = allocate(1, sizeof(*page));

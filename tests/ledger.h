@@ -77,6 +77,9 @@ void let_go(struct job *jobs, size_t count);
 /* Hooks for pools that see only jobs. A hand-back takes a `done_turn` too. */
 void note_drop(const struct heddle_task *task, enum heddle_outcome outcome, void *context);
 void take_job_back(const struct heddle_task *task, void *context);
+/* These fail on a job that has ended. To the comparator all jobs are equal. */
+void check_not_ended(const struct heddle_task *task, void *context);
+int compare_not_ended(const struct heddle_task *a, const struct heddle_task *b, void *context);
 
 /* Wait for jobs to end, and check how. An unrun job's body never started. */
 #define ENDS(job, outcome) ALL_END(job, 1, outcome)

@@ -186,13 +186,13 @@ Test(queue, QUEUE_4_n_waiting_callers_are_never_refused_by_n_workers)
 	}
 }
 
-/* The key of a job in a comparator's queue. It runs against `priority`, which the comparator must override. */
+/* The reverse of `priority`, which a comparator must override. */
 static int compare_descending(const struct heddle_task *a, const struct heddle_task *b, void *context)
 {
 	const struct job *first = a->arg, *second = b->arg;
 
 	CHECK(context == &accepted);
-	CHECK_EQ(first->dones + first->hand_backs + second->dones + second->hand_backs, 0);
+	compare_not_ended(a, b, context);
 	return (first->task.priority < second->task.priority) - (first->task.priority > second->task.priority);
 }
 
@@ -340,4 +340,19 @@ Test(queue, QUEUE_7_purge_drops_the_cancelled_and_keeps_the_order)
 		RUN_IN_ORDER(kept, ROOM);
 		finish(pool);
 	}
+}
+
+Test(queue, QUEUE_4_a_worker_inside_a_timer_is_not_waiting)
+{
+	struct heddle_pool *pool = create_pool(config_of(HEDDLE_QUEUE_HANDOFF, 1, 2));
+	struct job *timer = held_jobs(1);
+
+	CHECK_OK(schedule(pool, timer, MILLISECOND));
+	EVENTUALLY(timer->runs);
+	occupy(pool, 1);
+	CHECK_EQ(submit(pool, new_jobs(1)), -EAGAIN);
+	let_go(timer, 1);
+	ENDS(timer, HEDDLE_SUCCEEDED);
+	ENDS(submit_all(pool, new_jobs(1), 1), HEDDLE_SUCCEEDED);
+	finish(pool);
 }

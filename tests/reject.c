@@ -220,3 +220,17 @@ Test(reject, REJECT_7_the_policy_can_be_replaced_live)
 	CHECK(config.reject == HEDDLE_REJECT_CALLER_RUNS && !config.on_reject);
 	finish(full.pool);
 }
+
+Test(reject, REJECT_6_a_custom_policy_cannot_run_or_discard_after_shutdown)
+{
+	struct full full = full_pool(1, HEDDLE_REJECT_ABORT);
+
+	CHECK_OK(heddle_pool_set_reject(full.pool, HEDDLE_REJECT_ABORT, custom_policy));
+	heddle_shutdown(full.pool);
+	for (enum heddle_reject answer = 0; answer < HEDDLE_REJECT_TAKEN; answer++) {
+		policy.answer = answer;
+		CHECK_EQ(submit(full.pool, new_jobs(1)), -ESHUTDOWN);
+	}
+	CHECK_EQ(full.queued->dones, 0);
+	finish(full.pool);
+}

@@ -186,3 +186,25 @@ Test(series, TIMER_14_an_option_keeps_a_series_going_until_cancel_or_stop)
 		finish(pool);
 	}
 }
+
+static void cancel_own_series(struct job *job)
+{
+	CHECK_EQ(heddle_future_reschedule(job->future, HOUR), -EALREADY);
+	if (job->runs == 3)
+		CHECK_EQ(heddle_future_cancel(job->future, false), -EINPROGRESS);
+}
+
+Test(series, TIMER_9_a_series_can_cancel_itself)
+{
+	FOR_EACH_REPEAT (repeat) {
+		struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 2);
+		struct job *job = action_job(cancel_own_series, NULL);
+
+		job->held = true;
+		CHECK_OK(schedule_series(pool, job, repeat, 0, MICROSECOND));
+		let_go(job, 1);
+		ENDS(job, HEDDLE_CANCELLED);
+		CHECK_EQ(job->runs, 3);
+		finish(pool);
+	}
+}

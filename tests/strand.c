@@ -253,3 +253,21 @@ Test(strand, STRAND_4_WORKER_8_with_no_worker_the_submission_fails)
 	heddle_strand_release(strand);
 	finish(pool);
 }
+
+Test(strand, STRAND_2_ADMIT_7_strands_run_beside_each_other)
+{
+	const struct heddle_config configs[] = {heddle_config_fixed(4), heddle_config_cached()};
+
+	for (size_t i = 0; i < LENGTH(configs); i++) {
+		struct heddle_pool *pool = create_pool(configs[i]);
+
+		for (int j = 0; j < 4; j++) {
+			struct heddle_strand *strand = strand_on(pool);
+
+			put_all(strand, held_jobs(2), 2);
+			heddle_strand_release(strand);
+		}
+		EVENTUALLY(stats_of(pool).active_workers == 4);
+		finish(pool);
+	}
+}

@@ -192,3 +192,43 @@ Test(then, THEN_5_a_long_chain_is_discarded_without_recursion)
 {
 	run_chain(HEDDLE_DISCARDED);
 }
+
+Test(then, THEN_2_ADMIT_7_continuations_get_the_workers_that_the_pool_may_have)
+{
+	const struct heddle_config configs[] = {heddle_config_fixed(4), heddle_config_cached()};
+
+	for (size_t i = 0; i < LENGTH(configs); i++) {
+		struct heddle_pool *pool = create_pool(configs[i]);
+		struct heddle_future *promise = new_promise();
+		struct job *jobs = held_jobs(4);
+
+		for (int j = 0; j < 4; j++)
+			follow(promise, pool, &jobs[j]);
+		heddle_future_release(promise);
+		EVENTUALLY(jobs[0].runs && jobs[1].runs && jobs[2].runs && jobs[3].runs);
+		finish(pool);
+	}
+}
+
+Test(then, THEN_4_END_3_no_comparator_sees_a_cancelled_continuation)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_PRIORITY, 1, 1);
+	struct heddle_future *promise = new_promise();
+	struct job *jobs = new_jobs(30);
+
+	config.compare = compare_not_ended;
+	struct heddle_pool *pool = create_pool(config);
+	struct job *blocker = occupy(pool, 1);
+
+	for (int i = 0; i < 30; i++)
+		follow(promise, pool, &jobs[i]);
+	for (int i = 0; i < 20; i++) {
+		if (i == 10)
+			CHECK_OK(heddle_future_complete(promise, 0));
+		CHECK_OK(heddle_future_cancel(jobs[i].future, false));
+	}
+	let_go(blocker, 1);
+	ALL_END(jobs + 20, 10, HEDDLE_SUCCEEDED);
+	heddle_future_release(promise);
+	finish(pool);
+}

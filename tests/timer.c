@@ -413,3 +413,47 @@ Test(timer, TIMER_17_timers_have_a_limit_of_their_own_and_take_no_room)
 	CHECK_EQ(schedule(pool, new_jobs(1), HOUR), -EAGAIN);
 	finish(pool);
 }
+
+static atomic_uint scheduled;
+
+static void schedule_until_refused(void *pool)
+{
+	while (heddle_schedule(pool, &(struct heddle_task){.run = do_nothing}, HOUR, NULL) == 0)
+		scheduled++;
+}
+
+Test(timer, TIMER_17_racing_threads_reach_the_limit_and_never_pass_it)
+{
+	struct heddle_config config = heddle_config_scheduled(1);
+
+	config.max_timers = 5003;
+	struct heddle_pool *pool = create_pool(config);
+
+	run_together(4, schedule_until_refused, pool);
+	CHECK_EQ(scheduled, 5003);
+	CHECK_EQ(stats_of(pool).timers, 5003);
+	finish(pool);
+}
+
+static void schedule_on_context(struct job *job)
+{
+	timer_in(job->context, job + 1, 0);
+}
+
+Test(timer, TIMER_2_order_holds_across_scheduling_threads)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1), *schedulers = create_pool(heddle_config_fixed(20));
+	struct job *blocker = occupy(pool, 1), *jobs = new_jobs(40);
+
+	for (int i = 0; i < 40; i += 2) {
+		jobs[i].action = schedule_on_context;
+		jobs[i].context = pool;
+		ENDS(submit_all(schedulers, &jobs[i], 1), HEDDLE_SUCCEEDED);
+	}
+	let_go(blocker, 1);
+	ALL_END(jobs, 40, HEDDLE_SUCCEEDED);
+	for (int i = 3; i < 40; i += 2)
+		CHECK_GE(jobs[i].start_turn, jobs[i - 2].start_turn);
+	CHECK_OK(heddle_pool_destroy(schedulers));
+	finish(pool);
+}

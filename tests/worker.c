@@ -365,3 +365,15 @@ Test(worker, TIMER_4_idle_pools_make_no_wake_ups_even_with_far_timers)
 		CHECK_OK(heddle_pool_destroy(pools[i]));
 	finish(NULL);
 }
+
+Test(worker, WORKER_6_a_failure_on_the_submitter_is_not_silent_either)
+{
+	struct heddle_pool *pool = pool_that_notes_failures(HEDDLE_QUEUE_HANDOFF);
+
+	CHECK_OK(heddle_pool_set_reject(pool, HEDDLE_REJECT_CALLER_RUNS, NULL));
+	occupy(pool, 1);
+	CHECK_OK(heddle_execute(pool, fail_plainly, NULL));
+	CHECK_EQ(failures, 1);
+	CHECK_EQ(failed_count(pool), 1);
+	finish(pool);
+}
