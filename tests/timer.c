@@ -145,7 +145,7 @@ Test(timer, TIMER_3_a_leader_that_takes_a_long_task_has_a_successor)
 			CHECK_OK(heddle_submit_wait(pool, &(struct heddle_task){.run = sleep_until_interrupted},
 						    PATIENCE, NULL));
 		ENDS(timer, HEDDLE_SUCCEEDED);
-		stop_pool(pool);
+		heddle_shutdown_now(pool, NULL, NULL);
 		finish(pool);
 	}
 }
