@@ -82,12 +82,24 @@ double advantage(const struct figure *ours, const struct figure *theirs)
 	return ours && theirs && ours->median > 0 ? theirs->median / ours->median : NAN;
 }
 
+/* Heddle's own reference alone is too small a field for any claim about the best. */
+static bool has_peer(const struct row *row, const char *figure)
+{
+	for (const struct entry *entry = row->entries; entry < row->entries + row->entry_count; entry++)
+		if (find_figure(entry, figure) && entry->contender->executor &&
+		    !strstr(BOTH_BUILDS, entry->contender->name))
+			return true;
+	return false;
+}
+
 static const struct entry *find_rival(const struct row *row, const struct target *target)
 {
+	const char *main_figure = row->scenario->workload->shown[0];
+
 	if (strcmp(target->rival, BEST) == 0)
-		return best_rival(row, target->figure);
+		return has_peer(row, target->figure) ? best_rival(row, target->figure) : NULL;
 	if (strcmp(target->rival, BEST_SLEEPER) == 0)
-		return best_under(row, row->scenario->workload->shown[0], SLEEPER_CPU_PERCENT);
+		return has_peer(row, main_figure) ? best_under(row, main_figure, SLEEPER_CPU_PERCENT) : NULL;
 	return find_entry(row, target->rival);
 }
 

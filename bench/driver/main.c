@@ -133,7 +133,7 @@ static bool listed(const char *list, const char *word, size_t length)
 
 static void choose_contenders(void)
 {
-	const char *list = subject_list || !quick ? subject_list : BOTH_BUILDS;
+	const char *list = subject_list || !quick ? subject_list : BOTH_BUILDS " libevent";
 
 	for (const char *word = list; word && *word; word += strspn(word, " ,")) {
 		const size_t length = strcspn(word, " ,");
