@@ -123,6 +123,21 @@ static void word_goal(char *text, size_t size, const struct target *target)
 		 target->figure, demand);
 }
 
+/* Names the rival only when the target does not. */
+static void word_ratio(char *text, size_t size, double ratio, const struct target *target, const struct entry *rival)
+{
+	const bool named = strcmp(target->rival, rival->label) == 0;
+
+	snprintf(text, size, "%.2fx %s%s%s", ratio < 1 ? 1 / ratio : ratio, ratio < 1 ? "higher" : "lower",
+		 named ? "" : " than ", named ? "" : rival->label);
+}
+
+/* Half the notch of a box plot: two medians differ, at about 95% confidence, when their notches do not overlap. */
+static double noise(const struct figure *figure)
+{
+	return 1.58 * (figure->high - figure->low) / sqrt(figure->count);
+}
+
 static void judge_target(const struct row *row, const struct target *target, struct verdict *verdict)
 {
 	const struct entry *judged = find_entry(row, target->subject ? target->subject : "heddle");
@@ -140,10 +155,9 @@ static void judge_target(const struct row *row, const struct target *target, str
 		met = ours->median <= target->value;
 		format_value(verdict->result, sizeof(verdict->result), target->figure, ours->median);
 	} else if (rival && theirs) {
-		met = target->rule == RULE_NO_WORSE ? ours->low <= theirs->high
+		met = target->rule == RULE_NO_WORSE ? ours->median - theirs->median <= noise(ours) + noise(theirs)
 						    : theirs->median >= ours->median * target->value;
-		snprintf(verdict->result, sizeof(verdict->result), "%.2fx %s than %s", ratio < 1 ? 1 / ratio : ratio,
-			 ratio < 1 ? "higher" : "lower", rival->label);
+		word_ratio(verdict->result, sizeof(verdict->result), ratio, target, rival);
 	} else {
 		return;
 	}

@@ -20,7 +20,7 @@ static const char usage[] =
 	"  -l, --list            list the scenarios and the subjects, and run nothing\n"
 	"  -q, --quick           the headline scenarios against the reference, in about 10 s\n"
 	"  -s, --subjects LIST   only these, separated by commas\n"
-	"  -r, --rounds N        measurements of each subject, interleaved (default 5, at most 99)\n"
+	"  -r, --rounds N        measurements of each subject, interleaved (default 5; 3 in slow scenarios)\n"
 	"  -t, --time MS         the length of one measurement (default 100)\n"
 	"  -j, --json FILE       write every figure of every round; - means standard output\n"
 	"  -m, --markdown FILE   write the tables as Markdown\n"

@@ -72,7 +72,8 @@ void print_heading(FILE *out, const struct run *run)
 	print_contenders(out, run, "Skipped, because they are not built: ", false);
 	fprintf(out,
 		"Figures are medians of up to %u interleaved rounds, ± half the interquartile range. Lower is better.\n"
-		"CPU is a percentage of one CPU. A ratio is the other subject's figure divided by Heddle's.\n",
+		"CPU is a percentage of one CPU. A ratio is the other subject's figure divided by Heddle's.\n"
+		"\"No worse\" allows each median 1.58 times its interquartile range over the root of the rounds.\n",
 		run->rounds);
 }
 

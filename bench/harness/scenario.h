@@ -39,7 +39,7 @@ enum surroundings {
 enum rule {
 	RULE_NONE,
 	RULE_FACTOR,   /* The rival's figure is at least `value` times ours. */
-	RULE_NO_WORSE, /* Our lower quartile is not above the rival's upper one. */
+	RULE_NO_WORSE, /* Our figure is not above the rival's by more than their spreads explain. */
 	RULE_AT_MOST,  /* Our figure is at most `value`. */
 };
 

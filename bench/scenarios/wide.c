@@ -10,6 +10,8 @@ uint64_t job_size;
 struct heddle_future **futures;
 struct heddle_task *tasks;
 
+static char text[1 << 24];
+
 int64_t lap_ns(void)
 {
 	static int64_t last_ns;
@@ -116,6 +118,18 @@ static int64_t create_and_destroy(uint64_t size)
 	return lap_ns();
 }
 
+static int64_t export_pools(uint64_t size)
+{
+	struct heddle_pool **pools = create_pools(size);
+	int64_t took_ns;
+
+	lap_ns();
+	MUST(heddle_prometheus(pools, size, text, sizeof(text)));
+	took_ns = lap_ns();
+	destroy_pools(pools, size);
+	return took_ns;
+}
+
 static int64_t start_workers(uint64_t size)
 {
 	MUST(heddle_pool_resize(pool, size + 1, size + 1));
@@ -190,6 +204,14 @@ static int64_t read_metrics(uint64_t size)
 	return lap_ns() / READINGS;
 }
 
+static int64_t describe(uint64_t size)
+{
+	add_idle_workers(size);
+	MUST(heddle_pool_summary(pool, text, sizeof(text)));
+	MUST(heddle_pool_dump(pool, text, sizeof(text)));
+	return lap_ns();
+}
+
 static int64_t read_deep_pool(uint64_t size)
 {
 	struct heddle_config config;
@@ -247,21 +269,24 @@ static void grow_before_queueing(struct heddle_config *config)
 	config->grow_first = true;
 }
 
+/* glibc keeps the stacks of a few ended threads, so even the small jobs start more workers than that. */
 static const struct scenario pools[] = {
 	WIDE("config", "A preset, a suggested size and a check", check_configs, 1000, ),
 	WIDE("usable-cpus", "Counting the usable CPUs", count_cpus, 30, ),
 	WIDE("create", "Creating and destroying a pool, among that many", create_and_destroy, 30, ),
-	WIDE("prestart-all", "Starting a worker, with that many in one call", start_workers, 30, ),
-	WIDE("prestart-one", "Starting a worker, one at a time", start_singly, 30, ),
-	WIDE("handoff-growth", "A submission that starts a worker, in a cached pool", grow_on_demand, 30,
+	WIDE("prestart-all", "Starting a worker, with that many in one call", start_workers, 100, ),
+	WIDE("prestart-one", "Starting a worker, one at a time", start_singly, 100, ),
+	WIDE("handoff-growth", "A submission that starts a worker, in a cached pool", grow_on_demand, 100,
 	     .configure = be_cached),
-	WIDE("grow-first", "A submission that starts a worker, growing first", grow_on_demand, 30,
+	WIDE("grow-first", "A submission that starts a worker, growing first", grow_on_demand, 100,
 	     .configure = grow_before_queueing),
 	WIDE("resize", "Retiring a worker by lowering max", shrink, 30, ),
 	WIDE("settings", "Changing the keep-alive and the policy, for each worker", change_settings, 30, ),
 	WIDE("shutdown-idle", "Shutdown and await, for each worker", end_workers, 30, ),
 	WIDE("stats", "Reading the statistics, for each worker", read_stats, 30, ),
 	WIDE("metrics", "Reading the metrics, for each worker", read_metrics, 30, ),
+	WIDE("dump", "The summary and the dump, for each worker", describe, 30, ),
+	WIDE("prometheus", "The Prometheus text, for each pool", export_pools, 30, ),
 	WIDE("read-deep", "Reading statistics, settings and state, with that many queued", read_deep_pool, 10000,
 	     .configure = use_unbounded_queue),
 	WIDE("termination", "A future of the pool's termination, among that many", watch_termination, 1000, ),
