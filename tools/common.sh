@@ -75,6 +75,7 @@ need() {
 }
 
 # configure_build [CONFIGURE-ARGUMENT...]: with no arguments, a tree keeps the ones that it was configured with.
+# shellcheck disable=SC2120 # The arguments are optional.
 configure_build() (
 	say "Configuring $build"
 	[[ -x $top/configure && -e $top/Makefile.in ]] || quietly autoreconf --install "$top"
