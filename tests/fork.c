@@ -101,8 +101,7 @@ static void use_new_pool(void)
 
 Test(fork, an_inherited_pool_refuses_and_goes_on_in_the_parent)
 {
-	FOR_EACH_QUEUE(queue)
-	{
+	FOR_EACH_QUEUE (queue) {
 		inherited = pool_of(queue, 2);
 		runs = 0;
 		in_child(use_inherited_pool);
