@@ -18,6 +18,8 @@ test_sources = \
 	tests/interrupt.c \
 	tests/ledger.c \
 	tests/ledger.h \
+	tests/metrics.c \
+	tests/metrics_text.c \
 	tests/overload.c \
 	tests/paths.c \
 	tests/paths.h \
