@@ -6,6 +6,15 @@ TESTS_ENVIRONMENT = srcdir=$(srcdir) CRITERION_JOBS=1 timeout --kill-after=10 90
 TESTS += tests/clauses
 EXTRA_DIST += tests/clauses tests/.clang-format
 
+# The probes, and heddle-perf on a program with each kind of library.
+TESTS += tests/probes tests/perf-trace tests/perf-profile
+EXTRA_DIST += tests/probes tests/perf-trace tests/perf-profile tests/perf_support.py
+check_PROGRAMS += tests/planted tests/planted-static
+tests_planted_LDADD = libheddle.la
+tests_planted_static_SOURCES = tests/planted.c
+tests_planted_static_LDADD = libheddle.la
+tests_planted_static_LDFLAGS = $(AM_LDFLAGS) -static
+
 if HAVE_CRITERION
 # Neither program has compiler flags of its own, so they share these objects.
 test_sources = \

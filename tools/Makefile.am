@@ -1,6 +1,11 @@
 # The scripts.
 
-EXTRA_DIST += $(filter-out %/Makefile.am %/__pycache__ %~,$(wildcard $(srcdir)/tools/*))
+dist_bin_SCRIPTS += tools/heddle-perf
+# The script looks for its modules by this path from itself, so that a staged or moved installation works.
+heddle_perfdir = $(bindir)/../share/heddle/heddle_perf
+dist_heddle_perf_DATA = $(wildcard $(srcdir)/tools/heddle_perf/*.py)
+
+EXTRA_DIST += $(filter-out %/Makefile.am %/heddle_perf %/__pycache__ %~,$(wildcard $(srcdir)/tools/*))
 
 # What tools/lint compiles with. A directory whose sources need more adds to lint_cppflags.
 lint_cppflags += $(AM_CPPFLAGS) $(URCU_CFLAGS) $(URING_CFLAGS) $(CRITERION_CFLAGS) $(ZLIB_CFLAGS) \

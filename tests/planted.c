@@ -1,0 +1,152 @@
+/*
+ * A program for heddle-perf to observe: one slow task among quick ones, and something for every probe to report.
+ *
+ *   planted          runs once
+ *   planted wait     prints a line, runs once for each line of its input, and prints a line after each
+ *   planted burn     spends CPU time in one function, on a pool with an awkward name
+ *   planted hang     starts a task that never ends, and prints a line
+ */
+#include <errno.h>
+#include <heddle.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define MILLISECOND INT64_C(1000000)
+#define QUICK_TASKS 200
+#define AWKWARD_NAME "a\"b\\c\n\033[31m<&>\xff\xc3\xa9"
+
+static void must(bool holds)
+{
+	if (!holds)
+		abort();
+}
+
+static void announce(void)
+{
+	puts("ready");
+	fflush(stdout);
+}
+
+static int quick(void *unused)
+{
+	(void)unused;
+	return 0;
+}
+
+static int fail(void *unused)
+{
+	(void)unused;
+	return -EIO;
+}
+
+/* It outlasts twice the time that the others took, so it is the slowest however slow the machine is. */
+static int slow(void *others_ns)
+{
+	return heddle_sleep(50 * MILLISECOND + 2 * *(const int64_t *)others_ns);
+}
+
+static int await_promise(void *promise)
+{
+	return heddle_future_wait(promise, HEDDLE_FOREVER);
+}
+
+static int hang(void *unused)
+{
+	(void)unused;
+	announce();
+	return heddle_sleep(HEDDLE_FOREVER);
+}
+
+static int64_t read_ns(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return time.tv_sec * 1000 * MILLISECOND + time.tv_nsec;
+}
+
+/* Inlining would hide the name that the profile must show. */
+__attribute__((noinline)) static int burn(void *unused)
+{
+	(void)unused;
+	while (read_ns(CLOCK_THREAD_CPUTIME_ID) < 300 * MILLISECOND)
+		for (volatile int count = 0; count < 1000000; count++)
+			continue;
+	return 0;
+}
+
+static struct heddle_pool *create(const char *name)
+{
+	struct heddle_config config = heddle_config_single();
+	struct heddle_pool *pool;
+
+	config.name = name;
+	config.spin = HEDDLE_SPIN_NEVER;
+	must(!heddle_pool_create(&config, &pool));
+	return pool;
+}
+
+static void await(struct heddle_future *future)
+{
+	must(!heddle_future_wait(future, HEDDLE_FOREVER));
+	heddle_future_release(future);
+}
+
+static void run_the_others(struct heddle_pool *pool)
+{
+	const struct heddle_task bulk[] = {{.run = quick, .name = "bulk"}, {.run = quick, .name = "bulk"}};
+	struct heddle_result results[2];
+	struct heddle_future *future;
+
+	for (int count = 0; count < QUICK_TASKS; count++)
+		must(!heddle_execute(pool, quick, NULL));
+	must(!heddle_submit(pool, &(struct heddle_task){.run = fail, .name = AWKWARD_NAME}, NULL));
+	must(!heddle_invoke_all(pool, bulk, 2, HEDDLE_FOREVER, results));
+	must(!heddle_schedule(pool, &(struct heddle_task){.run = quick, .name = "timer"}, 20 * MILLISECOND, &future));
+	await(future);
+}
+
+static void run_once(void)
+{
+	const int64_t begin_ns = read_ns(CLOCK_MONOTONIC);
+	struct heddle_pool *const pool = create("planted");
+	struct heddle_future *promise, *future;
+
+	run_the_others(pool);
+
+	int64_t others_ns = read_ns(CLOCK_MONOTONIC) - begin_ns;
+
+	/* The worker is held until the tasks behind the slow one are queued. */
+	must(!heddle_future_create(NULL, &promise));
+	must(!heddle_submit(pool, &(struct heddle_task){.run = await_promise, .arg = promise, .name = "held"}, NULL));
+	must(!heddle_submit(pool, &(struct heddle_task){.run = slow, .arg = &others_ns, .name = "the slow one"}, NULL));
+	must(!heddle_submit(pool, &(struct heddle_task){.run = quick, .name = "stale", .start_within_ns = 1}, NULL));
+	must(!heddle_submit(pool, &(struct heddle_task){.run = quick, .name = "behind"}, &future));
+	others_ns = read_ns(CLOCK_MONOTONIC) - begin_ns;
+	must(!heddle_future_complete(promise, 0));
+	await(future);
+	heddle_future_release(promise);
+	heddle_shutdown(pool);
+	must(heddle_execute(pool, fail, NULL) == -ESHUTDOWN);
+	must(!heddle_pool_destroy(pool));
+}
+
+int main(int count, char **arguments)
+{
+	const char *const mode = count > 1 ? arguments[1] : "";
+
+	if (!strcmp(mode, "wait")) {
+		for (announce(); getchar() == '\n'; announce())
+			run_once();
+	} else if (!strcmp(mode, "burn") || !strcmp(mode, "hang")) {
+		struct heddle_pool *const pool = create("');<a>&\"\n\xff\\");
+
+		must(!heddle_execute(pool, *mode == 'b' ? burn : hang, NULL));
+		must(!heddle_pool_destroy(pool));
+	} else {
+		run_once();
+	}
+	return 0;
+}
