@@ -31,9 +31,8 @@ bool heddle__job_unqueue(struct heddle_pool *pool, struct job *job)
 int heddle__job_compare(const struct job *a, const struct job *b, void *pool)
 {
 	const struct heddle_config *const config = &((const struct heddle_pool *)pool)->config;
-	const struct heddle_task *const first = job_task(a), *const second = job_task(b);
 
-	return first && second ? config->compare(first, second, config->context) : !first - !second;
+	return config->compare(job_task(a), job_task(b), config->context);
 }
 
 struct removal {

@@ -21,7 +21,7 @@ struct job_methods {
 	size_t (*drop)(struct heddle_pool *pool, const struct job *job, const struct ending *ending);
 	/* Tells whether someone else has run or ended the task. */
 	bool (*is_spent)(const struct job *job);
-	/* The task of a job that is neither spent nor withdrawn; NULL for a strand. */
+	/* The task of a job that is neither spent nor withdrawn. A strand's job has one only under a comparator. */
 	const struct heddle_task *(*task)(const struct job *job);
 };
 

@@ -6,6 +6,7 @@
  */
 #include "future.h"
 #include "jobs.h"
+#include "strand.h"
 #include "worker.h"
 
 static uint64_t with_state(uint64_t ctl, enum heddle_state state)
@@ -84,24 +85,28 @@ void heddle_shutdown(struct heddle_pool *pool)
 	heddle__pool_unhold(pool);
 }
 
-static void interrupt_worker(struct member *member, void *context)
+static void interrupt_worker(struct member *member, void *seized)
 {
-	(void)context;
-	heddle__interrupt_raise(&container_of(member, struct worker, member)->interrupt);
+	struct worker *const worker = container_of(member, struct worker, member);
+
+	heddle__strand_seize(worker, seized);
+	heddle__interrupt_raise(&worker->interrupt);
 }
 
 size_t heddle_shutdown_now(struct heddle_pool *pool, void (*take_back)(const struct heddle_task *task, void *context),
 			   void *context)
 {
 	const struct ending ending = {HEDDLE_CANCELLED, -ECANCELED, take_back, context};
+	struct heddle_strand *seized = NULL;
 	size_t count = 0;
 	struct job job;
 
 	if (pool_check(pool))
 		return 0;
 	close_doors(pool_hold(pool), HEDDLE_STOP);
-	heddle__roster_walk(&pool->roster, interrupt_worker, NULL);
+	heddle__roster_walk(&pool->roster, interrupt_worker, &seized);
 	heddle__pool_changed(pool);
+	count += heddle__strands_drop(seized, &ending);
 	while (heddle__job_unqueue(pool, &job))
 		count += heddle__job_drop(pool, &job, &ending);
 	count += heddle__timers_drop_all(pool, &ending);

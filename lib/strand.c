@@ -1,7 +1,11 @@
 /*
  * A strand with tasks has exactly one job, in the pool's queue or in a worker's hands. The job's holder runs the tasks,
- * and after a few of them puts the job at the back of the queue if other work waits.
+ * and after a few of them puts the job at the back of the queue if other work waits. While a task runs, the job lies in
+ * the worker's record, where a stop can seize it to hand back the tasks behind, and where the worker's replacement
+ * finds it if the task calls pthread_exit().
  */
+#include "strand.h"
+
 #include "admit.h"
 #include "future.h"
 
@@ -11,12 +15,13 @@
 
 struct heddle_strand {
 	struct lock lock;
-	bool has_job;	       /* under the lock */
-	bool released;	       /* under the lock */
-	struct link *arrivals; /* under the lock; newest first */
-	size_t submitted;      /* under the lock */
-	atomic_size_t taken;   /* written by the job's holder */
-	struct link *ready;    /* the job holder's; oldest first */
+	bool has_job;			   /* under the lock */
+	bool released;			   /* under the lock */
+	struct link *arrivals;		   /* under the lock; newest first */
+	size_t submitted;		   /* under the lock */
+	atomic_size_t taken;		   /* written by the job's holder */
+	struct link *ready;		   /* the job holder's; oldest first */
+	struct heddle_strand *next_seized; /* the job holder's */
 	struct heddle_pool *pool;
 };
 
@@ -56,9 +61,12 @@ void heddle_strand_release(struct heddle_strand *strand)
 	unlock_and_reap(strand);
 }
 
+/* In a priority queue the job ranks as its first task, and moves to the front if that is cancelled. */
 static struct job strand_job(struct heddle_strand *strand, struct link *first)
 {
-	return job_for(strand->pool, JOB_STRAND, strand, future_of_link(first)->task.priority, NULL);
+	struct heddle_future *const future = future_of_link(first);
+
+	return job_for(strand->pool, JOB_STRAND, strand, future->task.priority, &future->place);
 }
 
 /* For the job's holder. If there are no more tasks, the job is gone and the strand may be too. */
@@ -87,13 +95,45 @@ static struct heddle_future *next_task(struct heddle_strand *strand)
 	return future;
 }
 
-static size_t drop_job(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
+static size_t drop_tasks(struct heddle_strand *strand, const struct ending *ending)
 {
 	size_t count = 0;
 
+	while (has_tasks(strand))
+		count += heddle__future_drop_held(next_task(strand), ending);
+	return count;
+}
+
+static size_t drop_job(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
+{
 	(void)pool;
-	while (has_tasks(job->task.arg))
-		count += heddle__future_drop_held(next_task(job->task.arg), ending);
+	return drop_tasks(job->task.arg, ending);
+}
+
+/* Pairs with the store in run_job(). Of the worker and a stopper, only one gets the strand. */
+static struct heddle_strand *pick_up(struct worker *worker)
+{
+	return atomic_exchange_explicit(&worker->strand, NULL, seq_cst);
+}
+
+void heddle__strand_seize(struct worker *worker, struct heddle_strand **seized)
+{
+	struct heddle_strand *const strand = pick_up(worker);
+
+	if (strand) {
+		strand->next_seized = *seized;
+		*seized = strand;
+	}
+}
+
+size_t heddle__strands_drop(struct heddle_strand *seized, const struct ending *ending)
+{
+	size_t count = 0;
+
+	for (struct heddle_strand *next; seized; seized = next) {
+		next = seized->next_seized;
+		count += drop_tasks(seized, ending);
+	}
 	return count;
 }
 
@@ -119,19 +159,21 @@ static void run_job(struct heddle_pool *pool, struct worker *worker, const struc
 	struct frame frame ON_EXIT(frame_leave) = {0};
 
 	frame_enter(&frame);
-	/* If a task calls pthread_exit(), the worker's replacement goes on with the strand. */
-	worker->first = *job;
-	worker->has_first = true;
 	for (unsigned count = 0; has_tasks(strand); count++) {
 		if (ctl_state(pool_ctl(pool)) >= HEDDLE_STOP) {
-			drop_job(pool, job, &heddle__cancelled);
-			break;
+			drop_tasks(strand, &heddle__cancelled);
+			return;
 		}
 		if (count >= TASKS_PER_TURN && give_way(strand))
-			break;
-		heddle__future_run_held(worker, next_task(strand));
+			return;
+
+		struct heddle_future *const future = next_task(strand);
+
+		atomic_store_explicit(&worker->strand, strand, release);
+		heddle__future_run_held(worker, future);
+		if (!pick_up(worker))
+			return;
 	}
-	worker->has_first = false;
 }
 
 static bool job_is_spent(const struct job *job)
@@ -142,8 +184,7 @@ static bool job_is_spent(const struct job *job)
 
 static const struct heddle_task *task_of_job(const struct job *job)
 {
-	(void)job;
-	return NULL;
+	return &container_of(job->place, struct heddle_future, place)->task;
 }
 
 const struct job_methods heddle__strand_jobs = {run_job, drop_job, job_is_spent, task_of_job};

@@ -43,6 +43,19 @@ bool heddle__tasks_valid(const struct heddle_task *tasks, size_t size, size_t co
 	return true;
 }
 
+static int missing_body(void *arg)
+{
+	(void)arg;
+	return -EINVAL;
+}
+
+void heddle__task_decorate(const struct heddle_pool *pool, struct heddle_task *task)
+{
+	pool->config.decorate(task, pool->config.context);
+	if (!task->run)
+		task->run = missing_body;
+}
+
 void heddle__task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending)
 {
 	struct heddle_pool *const pool = run->pool;

@@ -50,10 +50,12 @@ static inline const struct heddle_task *task_at(const struct heddle_task *tasks,
 
 bool heddle__tasks_valid(const struct heddle_task *tasks, size_t size, size_t count);
 
+void heddle__task_decorate(const struct heddle_pool *pool, struct heddle_task *task);
+
 static inline void task_decorate(const struct heddle_pool *pool, struct heddle_task *task)
 {
 	if (unlikely(pool->config.decorate))
-		pool->config.decorate(task, pool->config.context);
+		heddle__task_decorate(pool, task);
 }
 
 static inline void task_undecorate(const struct heddle_pool *pool, const struct heddle_task *task)

@@ -61,7 +61,9 @@ static struct ending unstaffed(int error)
 static void replace(struct worker *worker)
 {
 	struct heddle_pool *const pool = pool_hold(worker->pool);
-	const struct job *const first = worker->has_first ? &worker->first : NULL;
+	const struct job strand = {.note = JOB_STRAND,
+				   .task.arg = atomic_exchange_explicit(&worker->strand, NULL, seq_cst)};
+	const struct job *const first = strand.task.arg ? &strand : NULL;
 
 	worker_withdraw(worker);
 

@@ -35,6 +35,8 @@ struct worker {
 	atomic_uint number; /* 0 while the record has no thread */
 	_Atomic uint64_t completed, succeeded;
 	struct activity activity;
+	/* The strand whose task it is running, unless a stop has seized that. */
+	_Atomic(struct heddle_strand *) strand;
 	/* Raised when the pool stops. */
 	struct interrupt interrupt;
 };

@@ -292,6 +292,28 @@ static void unwrap_and_take_back(const struct heddle_task *task, void *context)
 	free_wrapper(task, context);
 }
 
+static void clear_body(struct heddle_task *task, void *context)
+{
+	(void)context;
+	task->run = NULL;
+}
+
+Test(hook, HOOK_3_a_task_that_is_left_with_no_body_fails)
+{
+	struct heddle_config config = heddle_config_single();
+	struct heddle_future *future;
+
+	config.decorate = clear_body;
+	struct heddle_pool *pool = create_pool(config);
+
+	CHECK_OK(heddle_execute(pool, do_nothing, NULL));
+	CHECK_OK(heddle_submit(pool, &(struct heddle_task){.run = do_nothing}, &future));
+	CHECK_OK(heddle_future_wait(future, PATIENCE));
+	CHECK_EQ(heddle_future_status(future), -EINVAL);
+	heddle_future_release(future);
+	finish(pool);
+}
+
 Test(hook, HOOK_3_every_wrapper_is_ended_handed_back_or_undecorated)
 {
 	struct heddle_pool *pool = decorating_pool();

@@ -216,7 +216,7 @@ Test(strand, STRAND_4_shutdown_lets_a_strand_finish)
 	}
 }
 
-Test(strand, STRAND_4_stop_hands_back_a_waiting_strands_tasks_and_cancels_a_running_ones)
+Test(strand, STRAND_4_stop_hands_back_the_tasks_of_waiting_and_running_strands)
 {
 	FOR_EACH_QUEUE (queue) {
 		struct heddle_pool *pool = pool_of(queue, 1);
@@ -226,15 +226,46 @@ Test(strand, STRAND_4_stop_hands_back_a_waiting_strands_tasks_and_cancels_a_runn
 		EVENTUALLY(first->runs);
 		struct job *second = put_all(waiting, new_jobs(3), 3);
 
-		CHECK_EQ(stop_pool(pool), 3);
+		CHECK_EQ(stop_pool(pool), 6);
 		ALL_END_UNRUN(first + 1, 3, HEDDLE_CANCELLED);
 		for (int i = 0; i < 3; i++) {
-			CHECK(first[i + 1].dones && second[i].hand_backs);
+			CHECK(first[i + 1].hand_backs && second[i].hand_backs);
 			CHECK(i == 0 || second[i - 1].done_turn < second[i].done_turn);
 		}
 		CHECK_OK(heddle_await_termination(pool, PATIENCE));
 		heddle_strand_release(running);
 		heddle_strand_release(waiting);
+		finish(pool);
+	}
+}
+
+static int by_priority(const struct heddle_task *a, const struct heddle_task *b, void *context)
+{
+	compare_not_ended(a, b, context);
+	return (int)(a->priority - b->priority);
+}
+
+Test(strand, STRAND_2_QUEUE_5_a_strand_ranks_as_its_next_task)
+{
+	for (int with_comparator = 0; with_comparator < 2; with_comparator++) {
+		struct heddle_config config = config_of(HEDDLE_QUEUE_PRIORITY, 1, 1);
+
+		config.compare = with_comparator ? by_priority : NULL;
+		struct heddle_pool *pool = create_pool(config);
+		struct heddle_strand *strand = strand_on(pool), *emptied = strand_on(pool);
+		struct job *blocker = occupy(pool, 1), *jobs = new_jobs(3),
+			   *cancelled = put_all(emptied, new_jobs(1), 1);
+
+		for (int i = 0; i < 3; i++)
+			jobs[i].task.priority = i;
+		CHECK_OK(heddle_future_cancel(cancelled->future, false));
+		CHECK_OK(submit(pool, &jobs[2]));
+		CHECK_OK(submit_to_strand(strand, &jobs[1]));
+		CHECK_OK(submit(pool, &jobs[0]));
+		let_go(blocker, 1);
+		RUN_IN_ORDER(jobs, 3);
+		heddle_strand_release(strand);
+		heddle_strand_release(emptied);
 		finish(pool);
 	}
 }

@@ -4,8 +4,7 @@
  *
  * A strand holds no worker while it waits, and takes turns with the pool's other work. Each task sees the writes of the
  * one before it. A strand with tasks takes one entry of the pool's queue, even beyond the capacity. In a priority queue
- * the entry has its next task's priority, or goes last if there is a comparator. Evicting it discards all the strand's
- * waiting tasks. On a stop, the tasks behind a running one end as cancelled and are not handed back.
+ * the entry ranks as its next task does. Evicting it discards all the strand's waiting tasks.
  */
 #pragma once
 

@@ -15,7 +15,7 @@ struct job {
 		struct heddle_task task;
 		struct {
 			char fields[offsetof(struct heddle_task, start_within_ns)];
-			size_t *place; /* in a queue with a comparator: the queue's own, under its lock; may be NULL */
+			size_t *place; /* in a queue with a comparator: the queue's own, under its lock */
 		};
 	};
 };

@@ -83,7 +83,7 @@ static void note_place(struct heap *heap, struct heap_entry entry, size_t index)
 	struct job job;
 
 	load_entry(container_of(heap, struct sorted, heap), entry, &job);
-	if (!job.task.run && job.place && entry.key == 0)
+	if (!job.task.run && entry.key == 0)
 		*job.place = index;
 }
 
@@ -208,7 +208,7 @@ void heddle__sorted_push(struct sorted *sorted, const struct job *job)
 	entry.number = (uint64_t)sorted->arrivals++ << 32 | index;
 	if (sorted->compare) {
 		priorities(sorted)[index] = entry.key;
-		entry.key = !job->task.run && job->place && *job->place == PLACE_WITHDRAWN ? -1 : 0;
+		entry.key = !job->task.run && *job->place == PLACE_WITHDRAWN ? -1 : 0;
 		heap_push(&sorted->heap, &by_comparator, entry);
 	} else {
 		*run = (struct sorted_run){.priority = entry.key, .last = index};
