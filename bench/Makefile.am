@@ -10,6 +10,7 @@ bench_heddle_scenarios = \
 	bench/scenarios/futures.c \
 	bench/scenarios/footprint.c \
 	bench/scenarios/overload.c \
+	bench/scenarios/io.c \
 	bench/scenarios/wide.c \
 	bench/scenarios/wide_queues.c \
 	bench/scenarios/wide_futures.c

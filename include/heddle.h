@@ -1,6 +1,6 @@
 /**
  * @file
- * Thread pools, futures and timers for Linux.
+ * Thread pools, futures, timers and asynchronous I/O for Linux.
  *
  * These rules hold for every call unless its own comment says otherwise.
  *
@@ -22,6 +22,7 @@
 #include <heddle/completions.h>
 #include <heddle/config.h>
 #include <heddle/future.h>
+#include <heddle/io.h>
 #include <heddle/metrics.h>
 #include <heddle/pool.h>
 #include <heddle/strand.h>

@@ -11,6 +11,10 @@ lib_policy_sources = \
 	lib/followers.c \
 	lib/future.c \
 	lib/interrupt.c \
+	lib/io.c \
+	lib/io_blocking.c \
+	lib/io_calls.c \
+	lib/io_thread.c \
 	lib/jobs.c \
 	lib/lifecycle.c \
 	lib/pool.c \
@@ -40,12 +44,14 @@ lib_linux_sources = \
 	lib/linux/ring.c \
 	lib/linux/spin.c \
 	lib/linux/timer_store.c \
+	lib/linux/uring.c \
 	lib/linux/word.c
 
 lib_pthread_sources = \
 	lib/pthread/idle.c \
 	lib/pthread/queue.c \
 	lib/pthread/rcu.c \
+	lib/pthread/uring.c \
 	lib/pthread/word.c
 
 # -iquote keeps lib/linux/ from hiding the kernel's <linux/...> headers.

@@ -25,6 +25,11 @@ test_sources = \
 	tests/future.c \
 	tests/hook.c \
 	tests/interrupt.c \
+	tests/io.h \
+	tests/io_calls.c \
+	tests/io_endings.c \
+	tests/io_service.c \
+	tests/io_support.c \
 	tests/ledger.c \
 	tests/ledger.h \
 	tests/metrics.c \

@@ -39,7 +39,7 @@ HEDDLE_API int heddle_future_status(const struct heddle_future *future);
 /**
  * Cancels the task. Returns 0 if it had not started: it has ended as cancelled, and its `done` has run on this thread.
  * Returns -EINPROGRESS if it is running: it ends as cancelled when its body returns, and `interrupt` asks it to hurry.
- * Returns -EALREADY if it is too late.
+ * Returns -EALREADY if it is too late. An I/O operation counts as running, and may still succeed.
  */
 HEDDLE_API int heddle_future_cancel(struct heddle_future *future, bool interrupt);
 

@@ -1,0 +1,243 @@
+/* The public I/O calls: checking requests, and turning them into operations. See io.h. */
+#include "io.h"
+
+#include "completions.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define MIN_WORKERS 4U
+/* The most that Linux moves in one call. It also keeps the count within a status. */
+#define MAX_TRANSFER_BYTES ((size_t)0x7ffff000)
+#define POLL_EVENTS \
+	(POLLIN | POLLPRI | POLLOUT | POLLERR | POLLHUP | POLLRDNORM | POLLRDBAND | POLLWRNORM | POLLWRBAND | POLLRDHUP)
+
+/* Only flags that mean the same on both back ends are allowed. */
+static const struct kind_rules {
+	int allowed_flags, implied_flags;
+	bool has_offset, has_address;
+} kind_rules[] = {
+	[HEDDLE_IO_READ] = {.has_offset = true},
+	[HEDDLE_IO_WRITE] = {.has_offset = true},
+	[HEDDLE_IO_FSYNC] = {.allowed_flags = HEDDLE_IO_DATA_ONLY},
+	[HEDDLE_IO_ACCEPT] = {.allowed_flags = SOCK_NONBLOCK, .implied_flags = SOCK_CLOEXEC, .has_address = true},
+	[HEDDLE_IO_CONNECT] = {.has_address = true},
+	[HEDDLE_IO_RECV] = {.allowed_flags = MSG_PEEK | MSG_TRUNC},
+	[HEDDLE_IO_SEND] = {.allowed_flags = MSG_MORE | MSG_EOR, .implied_flags = MSG_NOSIGNAL},
+	/* io_uring reports POLLRDHUP whether or not it is asked for. */
+	[HEDDLE_IO_POLL] = {.allowed_flags = POLL_EVENTS, .implied_flags = POLLRDHUP},
+};
+
+static int io_check(const struct heddle_io *io)
+{
+	if (unlikely(!io))
+		return -EINVAL;
+	return unlikely(io->generation != heddle__generation) ? -ECHILD : 0;
+}
+
+static bool import_config(struct heddle_io_config *config, const struct heddle_io_config *theirs, size_t size)
+{
+	const unsigned cpus = heddle_usable_cpus();
+
+	*config = (struct heddle_io_config){0};
+	if (theirs && !sized_import(config, sizeof(*config), theirs, size))
+		return false;
+	if (!config->workers)
+		config->workers = cpus > MIN_WORKERS ? cpus : MIN_WORKERS;
+	config->never_spin |= cpus < 2;
+	return (unsigned)config->backend <= HEDDLE_IO_BLOCKING && config->workers <= HEDDLE_MAX_WORKERS;
+}
+
+static void free_io(struct heddle_io *io)
+{
+	if (io->backend)
+		io->backend->methods->close(io->backend);
+	if (io->wake_fd >= 0)
+		close(io->wake_fd);
+	heddle__thread_settings_destroy(&io->thread_settings);
+	free(io->deadlines.entries);
+	free(io);
+}
+
+int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, struct heddle_io **io)
+{
+	struct heddle_io_config ours;
+
+	if (!io || !import_config(&ours, config, size))
+		return -EINVAL;
+
+	struct heddle_io *const made =
+		heddle__watch_forks() ? NULL : aligned_alloc(alignof(struct heddle_io), sizeof(*made));
+
+	if (!made)
+		return -ENOMEM;
+	*made = (struct heddle_io){.config = ours, .generation = heddle__generation};
+	lock_init(&made->lock);
+	made->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	int error = made->wake_fd < 0
+			    ? -errno
+			    : heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){0});
+
+	if (!error)
+		error = heddle__io_start(made);
+	if (error)
+		free_io(made);
+	else
+		*io = made;
+	return error;
+}
+
+enum heddle_io_backend heddle_io_backend_in_use(const struct heddle_io *io)
+{
+	return io->config.backend;
+}
+
+int heddle_io_stop(struct heddle_io *io)
+{
+	const int error = io_check(io);
+
+	if (error)
+		return error;
+	if (heddle__io_served == io)
+		return -EDEADLK;
+	heddle__io_stop(io);
+	return 0;
+}
+
+int heddle_io_destroy(struct heddle_io *io)
+{
+	const int error = io ? heddle_io_stop(io) : 0;
+
+	if (io && !error) {
+		heddle__io_join(io);
+		free_io(io);
+	}
+	return error;
+}
+
+static int import_request(struct heddle_io_request *request, const struct heddle_io_request *theirs, size_t size)
+{
+	if (!theirs || !sized_import(request, sizeof(*request), theirs, size) || request->kind < HEDDLE_IO_READ ||
+	    request->kind > HEDDLE_IO_POLL || request->timeout_ns < 0 || (request->length && !request->buffer))
+		return -EINVAL;
+
+	const struct kind_rules *const rules = &kind_rules[request->kind];
+
+	if ((request->flags & ~(rules->allowed_flags | rules->implied_flags)) ||
+	    (rules->has_offset ? request->offset < HEDDLE_IO_CURRENT : request->offset != 0) ||
+	    (rules->has_address && request->length > sizeof(struct sockaddr_storage)))
+		return -EINVAL;
+	request->flags |= rules->implied_flags;
+	request->length = min_size(request->length, MAX_TRANSFER_BYTES);
+	return request->fd < 0 ? -EBADF : 0;
+}
+
+static void unmake(struct operation *operation)
+{
+	if (operation->future)
+		cell_free(operation->future);
+	if (operation->watch)
+		cell_free(operation->watch);
+	cell_free(operation);
+}
+
+/* The future has a reference for the operation, for the caller if it is `held`, and for a queue if it is `tied`. */
+static int make(struct heddle_io *io, const struct heddle_io_request *theirs, size_t size, bool held, bool tied,
+		struct operation **made)
+{
+	struct heddle_io_request request;
+	int error = io_check(io);
+
+	if (!error)
+		error = import_request(&request, theirs, size);
+	if (error)
+		return error;
+
+	struct operation *const operation = cell_alloc();
+	const bool watched = held || request.timeout_ns;
+
+	if (!operation)
+		return -ENOMEM;
+	*operation = (struct operation){
+		.request = request,
+		.io = io,
+		.future =
+			future_new(FUTURE_OPERATION, &(struct heddle_task){.arg = request.tag}, NULL, 1 + held + tied),
+		.watch = watched ? cell_alloc() : NULL,
+	};
+	if (!operation->future || (watched && !operation->watch)) {
+		unmake(operation);
+		return -ENOMEM;
+	}
+	atomic_init(&operation->future->state, FUTURE_STARTED | (io->config.never_spin ? 0 : FUTURE_SPINS));
+	if (watched)
+		*operation->watch = (struct watch){
+			.operation = operation,
+			.timer.deadline_ns = request.timeout_ns ? deadline_after(request.timeout_ns) : HEDDLE_FOREVER};
+	*made = operation;
+	return 0;
+}
+
+/* Returns false if the service has stopped. */
+static bool launch(struct heddle_io *io, struct operation *operation, struct heddle_future **future)
+{
+	const struct backend_methods *const methods = io->backend->methods;
+
+	/* First, because whoever sees the ending may need the future, or free the place where that is kept. */
+	if (future)
+		*future = operation->future;
+	if ((!operation->watch && methods->take_directly && methods->take_directly(io->backend, operation)) ||
+	    heddle__io_post(io, operation))
+		return true;
+	if (future)
+		*future = NULL;
+	return false;
+}
+
+int heddle_io_submit_sized(struct heddle_io *io, const struct heddle_io_request *request, size_t size,
+			   struct heddle_completions *completions, struct heddle_future **future)
+{
+	struct operation *operation;
+	int error = completions ? completions_check(completions) : 0;
+
+	if (future)
+		*future = NULL;
+	if (!error)
+		error = make(io, request, size, future, completions, &operation);
+	if (error)
+		return error;
+	if (completions)
+		completions_tie(completions, operation->future);
+	if (likely(launch(io, operation, future)))
+		return 0;
+	if (completions)
+		heddle__completions_put(completions, 1);
+	unmake(operation);
+	return -ESHUTDOWN;
+}
+
+int heddle_io_submit_then_sized(struct heddle_io *io, const struct heddle_io_request *request, size_t size,
+				struct heddle_pool *pool, const struct heddle_task *task, size_t task_size,
+				struct heddle_future **future)
+{
+	struct operation *operation;
+
+	if (future)
+		*future = NULL;
+
+	int error = make(io, request, size, future, false, &operation);
+
+	if (error)
+		return error;
+	error = heddle_future_then_sized(operation->future, pool, task, task_size, NULL);
+	if (!error) {
+		if (likely(launch(io, operation, future)))
+			return 0;
+		future_take_back(future_of_link(operation->future->followers), NULL);
+		heddle__pool_put(pool);
+		error = -ESHUTDOWN;
+	}
+	unmake(operation);
+	return error;
+}

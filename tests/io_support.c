@@ -1,0 +1,142 @@
+/* See io.h. */
+#include "io.h"
+
+#include <stdio.h>
+
+struct heddle_io *io;
+
+bool next_backend(void)
+{
+	const struct heddle_io_config config = {.backend = io ? HEDDLE_IO_BLOCKING : HEDDLE_IO_AUTO};
+	const bool was_last = io && heddle_io_backend_in_use(io) == HEDDLE_IO_BLOCKING;
+
+	CHECK_OK(heddle_io_destroy(io));
+	io = NULL;
+	if (was_last)
+		return false;
+	CHECK_OK(heddle_io_create(&config, &io));
+	name_case(heddle_io_backend_in_use(io) == HEDDLE_IO_URING ? "io_uring" : "blocking");
+	return true;
+}
+
+struct heddle_future *begin(struct heddle_io_request request)
+{
+	struct heddle_future *future;
+
+	CHECK_OK(heddle_io_submit(io, &request, NULL, &future));
+	return future;
+}
+
+/* Operations are first tried in order, so once a later one has ended, this one has been tried. */
+struct heddle_future *begin_waiting(struct heddle_io_request request)
+{
+	struct heddle_future *future = begin(request);
+	const struct pair pair = pipe_pair(0);
+
+	CHECK_EQ(perform(heddle_io_poll(pair.far, POLLOUT)), POLLOUT);
+	close_pair(pair);
+	CHECK_EQ(heddle_future_outcome(future), HEDDLE_PENDING);
+	return future;
+}
+
+static int checked_status(enum heddle_outcome outcome, int status)
+{
+	if (status == -ECANCELED || status == -ETIMEDOUT)
+		CHECK_EQ(outcome, status == -ECANCELED ? HEDDLE_CANCELLED : HEDDLE_EXPIRED);
+	else
+		CHECK_EQ(outcome, status < 0 ? HEDDLE_FAILED : HEDDLE_SUCCEEDED);
+	return status;
+}
+
+int status_of(struct heddle_future *future)
+{
+	CHECK_OK(heddle_future_wait(future, PATIENCE));
+
+	const int status = checked_status(heddle_future_outcome(future), heddle_future_status(future));
+
+	heddle_future_release(future);
+	return status;
+}
+
+struct heddle_completion next_completion(struct heddle_completions *completions)
+{
+	struct heddle_completion completion = {0};
+
+	CHECK_EQ(heddle_completions_take(completions, &completion, 1, PATIENCE), 1);
+	checked_status(completion.outcome, completion.status);
+	return completion;
+}
+
+int perform(struct heddle_io_request request)
+{
+	struct heddle_completions *completions;
+
+	CHECK_OK(heddle_completions_create(&completions));
+	CHECK_OK(heddle_io_submit(io, &request, completions, NULL));
+
+	const int status = next_completion(completions).status;
+
+	heddle_completions_destroy(completions);
+	return status;
+}
+
+struct heddle_io_request within(int64_t timeout_ns, struct heddle_io_request request)
+{
+	request.timeout_ns = timeout_ns;
+	return request;
+}
+
+struct pair socket_pair(int flags)
+{
+	int fds[2];
+
+	CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM | flags, 0, fds));
+	return (struct pair){fds[0], fds[1]};
+}
+
+struct pair pipe_pair(int flags)
+{
+	int fds[2];
+
+	CHECK_OK(pipe2(fds, flags));
+	return (struct pair){fds[0], fds[1]};
+}
+
+void close_pair(struct pair pair)
+{
+	CHECK_OK(close(pair.near));
+	CHECK_OK(close(pair.far));
+}
+
+int temporary_file(void)
+{
+	char path[] = P_tmpdir "/heddle-io-XXXXXX";
+	const int fd = mkstemp(path);
+
+	CHECK_OK(unlink(path));
+	return fd;
+}
+
+int bound_socket(struct sockaddr_in *address, int flags)
+{
+	const int fd = socket(AF_INET, SOCK_STREAM | flags, 0);
+	socklen_t length = sizeof(*address);
+
+	*address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	CHECK_OK(bind(fd, (struct sockaddr *)address, length));
+	CHECK_OK(getsockname(fd, (struct sockaddr *)address, &length));
+	return fd;
+}
+
+size_t fill(int fd)
+{
+	static const char block[4096];
+	const int flags = fcntl(fd, F_GETFL);
+	size_t total = 0;
+
+	CHECK_OK(fcntl(fd, F_SETFL, flags | O_NONBLOCK));
+	for (ssize_t written; (written = write(fd, block, sizeof(block))) > 0;)
+		total += (size_t)written;
+	CHECK_OK(fcntl(fd, F_SETFL, flags));
+	return total;
+}
