@@ -74,3 +74,7 @@ tests_host_LDADD = -ldl
 TESTS += tests/host tests/exports.sh
 endif
 EXTRA_DIST += tests/exports.sh tests/consumer/CMakeLists.txt tests/consumer/consumer.c
+
+include tests/stress/Makefile.am
+include tests/differential/Makefile.am
+include tests/faults/Makefile.am
