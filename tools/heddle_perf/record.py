@@ -13,8 +13,8 @@ from pathlib import Path
 
 from .console import Failure, decode, say
 
-# About two million probe events. Their analysis takes ten times the memory.
-MAX_MIB = 256
+# The probe events of about 400,000 tasks. Their analysis takes five times the memory.
+MAX_MIB = 128
 GRACE_S = 5
 
 
@@ -103,7 +103,10 @@ def perf_failure(message: str) -> Failure:
 
 
 def record(session: Session, options: Sequence[str]) -> int:
-    """Records until the target ends, the time is up or a signal comes. Returns that moment on the monotonic clock."""
+    """Records until the target ends, the time is up or a signal comes.
+
+    Returns that moment on the monotonic clock, or 0 if perf stopped earlier by itself.
+    """
     target = session.target
     # Perf starts `cat` once its events are on, and stops when `cat` does. So an echo says that perf is ready, and
     # closing the pipe stops it, even if that is because this program was killed.
@@ -125,6 +128,7 @@ def record(session: Session, options: Sequence[str]) -> int:
         target.finish()
     if "size limit reached" in message:
         say(f"the recording stopped at its limit of {MAX_MIB} MiB.")
-    elif not ready or perf.returncode not in (0, -signal.SIGTERM):
+        return 0
+    if not ready or perf.returncode not in (0, -signal.SIGTERM):
         raise perf_failure(message)
     return end_ns
