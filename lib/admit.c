@@ -190,6 +190,9 @@ int heddle__refuse(struct heddle_pool *pool, const struct job *job, long result)
 		return reason;
 
 	heddle_reject_fn *const custom = atomic_load_explicit(&pool->on_reject, seq_cst);
+
+	PAUSE("policy");
+
 	const enum heddle_reject policy = custom ? custom(pool, job_task(job), reason, pool->config.context)
 						 : atomic_load_explicit(&pool->reject, seq_cst);
 

@@ -185,6 +185,7 @@ int heddle_future_cancel(struct heddle_future *future, bool interrupt)
 
 	unsigned state = future_state(future);
 
+	PAUSE("cancel_claim");
 	do {
 		if (state & FUTURE_ENDING)
 			return -EALREADY;

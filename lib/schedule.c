@@ -247,6 +247,7 @@ void heddle__timer_run(struct worker *worker, struct heddle_future *future, int6
 	struct heddle_pool *const pool = worker->pool;
 	const int64_t deadline_ns = timer_deadline(&future->timer);
 
+	PAUSE("taken");
 	await_mover(future);
 	PROBE(timer_fire, pool, future_stamp(future), now_ns - deadline_ns);
 	if (pool->sample_below)

@@ -106,6 +106,7 @@ static void park(struct worker *worker, int64_t deadline_ns)
 		PROBE(park, pool, atomic_load_explicit(&worker->number, relaxed));
 		PAUSE("sleep");
 		heddle__idle_sleep(&pool->idle, idler, deadline_ns);
+		PAUSE("awake");
 		PROBE(wake, pool, atomic_load_explicit(&worker->number, relaxed));
 	}
 	heddle__idle_finish(&pool->idle, idler);

@@ -24,6 +24,7 @@ static unsigned count_in(struct heddle_pool *pool, uint64_t change, unsigned lim
 {
 	uint64_t ctl = pool_ctl(pool);
 
+	PAUSE("count_in");
 	do {
 		if (ctl_workers(ctl) >= limit || ctl_state(ctl) > latest || ctl_dismisses(ctl))
 			return 0;

@@ -180,6 +180,7 @@ void heddle__roster_leave(struct roster *roster, struct member *member)
 	}
 	lock_drop(&roster->lock);
 	if (garbage) {
+		PAUSE("reclaim");
 		heddle__rcu_synchronize();
 		free_members(list, end);
 		free_lists(garbage);
