@@ -122,13 +122,13 @@ int heddle_await_termination(struct heddle_pool *pool, int64_t timeout_ns)
 		return error;
 	if (heddle__frame_holds_up(pool))
 		return -EDEADLK;
-	/* The state changes a moment before the future ends, and whoever has seen it must not time out. */
-	if (heddle_is_terminated(pool))
-		return heddle__future_await(pool->termination, HEDDLE_FOREVER, AWAIT_UNINTERRUPTIBLY);
 
 	/* Another waiter may destroy the pool before this one has woken. */
 	struct heddle_future *const termination = heddle_future_retain(pool->termination);
-	const int result = heddle_future_wait(termination, timeout_ns);
+	/* The state changes a moment before the future ends, and whoever has seen it must not time out. */
+	const int result = heddle_is_terminated(pool)
+				   ? heddle__future_await(termination, HEDDLE_FOREVER, AWAIT_UNINTERRUPTIBLY)
+				   : heddle_future_wait(termination, timeout_ns);
 
 	heddle_future_release(termination);
 	return result;
