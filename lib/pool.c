@@ -205,11 +205,13 @@ int heddle_pool_set_reject(struct heddle_pool *pool, enum heddle_reject reject, 
 		return error;
 	if (heddle__check_reject(reject))
 		return -EINVAL;
-	/* heddle__refuse() reads the function first, so it sees the old policy or the new, and never a mixture. */
+	/*
+	 * heddle__refuse() reads the function first and the built-in policy second. So a built-in policy is stored only
+	 * if it comes into force, and before the function goes.
+	 */
 	lock_take(&pool->lock);
-	if (on_reject)
-		atomic_store_explicit(&pool->on_reject, on_reject, seq_cst);
-	atomic_store_explicit(&pool->reject, reject, seq_cst);
+	if (!on_reject)
+		atomic_store_explicit(&pool->reject, reject, seq_cst);
 	atomic_store_explicit(&pool->on_reject, on_reject, seq_cst);
 	lock_drop(&pool->lock);
 	return 0;
