@@ -136,8 +136,10 @@ static int64_t consider_retiring(struct worker *worker)
 		return deadline_ns;
 	/* If only timers keep this worker, the cancel of the last one must wake it. Ask for that before looking. */
 	timers_watch_for_none(&pool->timers);
-	if (heddle__worker_retire(worker, keep) || (pool->elastic && !worker->vacant))
+	if (heddle__worker_retire(worker, keep))
 		return 0;
+	/* It may have left and come back, for a job that was promised a worker and is not queued yet. */
+	worker_offer(worker);
 	if (ctl_workers(pool_ctl(pool)) == 1 && heddle__timers_any(&pool->timers))
 		return HEDDLE_FOREVER;
 	/* It was needed for a job, which another worker may take. */
