@@ -136,7 +136,7 @@ static inline struct job future_job(struct heddle_future *future)
 	return job_for(future->pool, JOB_FUTURE, future, future->task.priority, &future->place);
 }
 
-/* Pairs with the release in heddle__future_end(), and the like for every other change. */
+/* Pairs with the change that announces the end, and with each claim. */
 static inline unsigned future_state(const struct heddle_future *future)
 {
 	return atomic_load_explicit(&future->state, acquire);

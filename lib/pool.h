@@ -97,9 +97,13 @@ static inline uint64_t pool_ctl(const struct heddle_pool *pool)
 	return atomic_load_explicit(&pool->ctl, seq_cst);
 }
 
+/*
+ * Pairs with the exchange in heddle_pool_resize(): of that and a thread that has just queued a job or begun to wait for
+ * room, one sees the other.
+ */
 static inline struct sizes pool_sizes(const struct heddle_pool *pool)
 {
-	return atomic_load_explicit(&pool->sizes, relaxed);
+	return atomic_load_explicit(&pool->sizes, seq_cst);
 }
 
 /* The pool belongs to a parent of this process: its threads are not here, and its locks may be held for ever. */

@@ -29,5 +29,5 @@ struct member *heddle__roster_join(struct roster *roster);
 /* The record stays visible to readers. Once in many calls this waits for them, to free a batch of records. */
 void heddle__roster_leave(struct roster *roster, struct member *member);
 
-/* Visits every record, present or not. `visit` must not run user code or sleep. */
+/* Visits every record, present or not. `visit` must not run user code, or wait except for a short lock. */
 void heddle__roster_walk(struct roster *roster, void (*visit)(struct member *member, void *context), void *context);

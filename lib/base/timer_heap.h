@@ -7,7 +7,7 @@
 #include <heddle/task.h>
 
 struct timer {
-	_Atomic int64_t deadline_ns; /* written under the store's lock while the timer is out of the store */
+	_Atomic int64_t deadline_ns; /* written only while the timer is out of the store */
 	_Atomic uint64_t stamp;	     /* constant while the timer is in a store */
 	union {
 		struct link link; /* in a list, while link.from is set */

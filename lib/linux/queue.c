@@ -34,8 +34,11 @@ void heddle__queue_destroy(struct queue *queue)
 
 static void unlock_store(struct queue_store *store)
 {
-	/* Whoever relies on a 0 here looks again after the next claim or pop, which orders it. */
-	atomic_store_explicit(&store->held, store->sorted.count, release);
+	/* Pairs with heddle__pool_settle(): either a shutdown sees this 0, or this thread sees the shutdown. */
+	if (store->sorted.count)
+		atomic_store_explicit(&store->held, store->sorted.count, release);
+	else
+		atomic_store_explicit(&store->held, 0, seq_cst);
 	lock_drop(&store->lock);
 }
 

@@ -99,6 +99,7 @@ bool heddle__queue_pop(struct queue *queue, struct job *job)
 			*job = *job_at(queue, 0);
 			queue->first++;
 		}
+		/* The lock orders this against closing and against the claims of those who wait for room. */
 		atomic_store_explicit(&queue->size, size - 1, release);
 	}
 	lock_drop(&queue->lock);
