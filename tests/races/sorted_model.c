@@ -1,0 +1,115 @@
+/* Seeded operations on the sorted store of a priority queue, against an array in arrival order. */
+#include "pause.h"
+
+#include "base/sorted.h"
+
+SUITE(sorted_model);
+
+/* More than the store's first capacity. */
+#define MOST 1500
+
+/* A job's note is its index here. */
+static struct entry {
+	bool stored, withdrawn;
+	int64_t priority;
+	uint64_t arrival;
+	size_t place;
+} entries[MOST];
+static struct sorted sorted;
+static uint64_t arrivals;
+
+/* Greatest first, so that it disagrees with the plain order. */
+static int compare(const struct job *a, const struct job *b, void *context)
+{
+	(void)context;
+	CHECK(!entries[a->note].withdrawn && !entries[b->note].withdrawn);
+	return (a->task.priority < b->task.priority) - (a->task.priority > b->task.priority);
+}
+
+static bool goes_before(const struct entry *a, const struct entry *b)
+{
+	if (a->withdrawn != b->withdrawn)
+		return a->withdrawn;
+	if (a->withdrawn || a->priority == b->priority)
+		return a->arrival < b->arrival;
+	return (a->priority < b->priority) == !sorted.compare;
+}
+
+static void withdraw(struct entry *entry)
+{
+	entry->withdrawn = true;
+	heddle__sorted_withdraw(&sorted, &entry->place);
+}
+
+static void push(struct entry *entry)
+{
+	/* The first few priorities share one entry of the table of open runs. */
+	static const int64_t priorities[] = {0, SORTED_OPEN_RUNS, -SORTED_OPEN_RUNS, INT64_MIN, 1, 2, INT64_MAX};
+	int64_t priority = random_below(4) ? priorities[random_below(LENGTH(priorities))] : random_span(12);
+	struct job job = {.note = (uint64_t)(entry - entries), .task = {.arg = entry, .priority = priority}};
+
+	*entry = (struct entry){.stored = true, .priority = priority, .arrival = arrivals++, .place = PLACE_NONE};
+	job.place = &entry->place;
+	if (sorted.compare && !random_below(50))
+		withdraw(entry);
+	CHECK_OK(heddle__sorted_reserve(&sorted, 1));
+	heddle__sorted_push(&sorted, &job);
+}
+
+static void pop(void)
+{
+	struct entry *first = NULL;
+	struct job job;
+
+	for (struct entry *entry = entries; entry < entries + MOST; entry++)
+		if (entry->stored && (!first || goes_before(entry, first)))
+			first = entry;
+	CHECK_EQ(heddle__sorted_pop(&sorted, &job), first != NULL);
+	if (!first)
+		return;
+	CHECK_EQ(job.note, first - entries);
+	CHECK(job.task.arg == first && job.task.priority == first->priority && first->place >= PLACE_WITHDRAWN);
+	first->stored = false;
+}
+
+static enum job_verdict take_at_random(const struct job *job, void *stops)
+{
+	CHECK(entries[job->note].stored);
+	if (random_below(40))
+		return JOB_KEEP;
+	entries[job->note].stored = false;
+	return *(bool *)stops ? JOB_TAKE_AND_STOP : JOB_TAKE;
+}
+
+static void operate(unsigned push_percent)
+{
+	struct entry *entry = &entries[random_below(MOST)];
+	bool stops = random_below(2);
+
+	if (!random_below(300))
+		heddle__sorted_filter(&sorted, take_at_random, &stops);
+	else if (!random_below(300))
+		sorted.arrivals = sorted.arrivals < UINT32_MAX - 20 ? UINT32_MAX - 20 : sorted.arrivals;
+	else if (random_below(100) >= push_percent)
+		pop();
+	else if (!entry->stored)
+		push(entry);
+	else if (sorted.compare && !random_below(10))
+		withdraw(entry);
+}
+
+/* The arrival numbers are made to run out again and again. */
+Test(sorted_model, jobs_leave_least_first_and_ties_in_arrival_order)
+{
+	for (uint64_t seed = 1; seed <= 4; seed++) {
+		seed_random(seed);
+		heddle__sorted_init(&sorted, &(struct queue_shape){.compare = seed % 2 ? compare : NULL});
+		for (unsigned count = 0; count < 20000; count++)
+			operate(count / 5000 % 2 ? 50 : 95);
+		CHECK_GE(sorted.heap.capacity, 2048);
+		while (sorted.count)
+			pop();
+		pop();
+		heddle__sorted_shrink(&sorted);
+	}
+}
