@@ -1,6 +1,6 @@
 /*
  * Programs mostly use a few priorities, so the heap holds runs, not jobs: a run is a list of jobs of one priority, in
- * arrival order. A push appends to the newest run of its priority if a small table still knows it, and a pop that
+ * arrival order. A push appends to the newest run of its priority if a table still knows it, and a pop that
  * leaves the run non-empty does not touch the heap. With a comparator every job is its own run.
  *
  * A heap entry has the priority as its key, and the run's arrival number above its first node as its number.
@@ -11,7 +11,12 @@
 
 #define FIRST_CAPACITY 1024
 #define MAX_CAPACITY ((size_t)1 << 31)
-#define NODE_BYTES (sizeof(struct sorted_node) + sizeof(uint32_t))
+#define MAX_OPEN_RUNS 8192
+
+struct sorted_run {
+	int64_t priority;
+	uint32_t last; /* 0 for none */
+};
 
 /* A job less its priority, which the run keeps. A free node's note links the free list. */
 struct sorted_node {
@@ -89,9 +94,16 @@ static void note_place(struct heap *heap, struct heap_entry entry, size_t index)
 
 static const struct heap_rules by_comparator = {2, compares_before, note_place};
 
+static size_t open_runs_for(size_t capacity)
+{
+	return min_size(capacity, MAX_OPEN_RUNS);
+}
+
+/* One mapping holds the nodes, their successors, their priorities and the open runs. */
 static size_t mapping_bytes(size_t capacity)
 {
-	return capacity * (NODE_BYTES + sizeof(int64_t));
+	return capacity * (sizeof(struct sorted_node) + sizeof(uint32_t) + sizeof(int64_t)) +
+	       open_runs_for(capacity) * sizeof(struct sorted_run);
 }
 
 void heddle__sorted_init(struct sorted *sorted, const struct queue_shape *shape)
@@ -123,6 +135,8 @@ static int grow(struct sorted *sorted, size_t capacity)
 	}
 	sorted->nodes = nodes;
 	sorted->successors = (uint32_t *)(void *)(nodes + capacity);
+	sorted->open_runs = (struct sorted_run *)(void *)(priorities(sorted) + capacity);
+	sorted->run_mask = open_runs_for(capacity) - 1;
 	if (!old.nodes)
 		return 0;
 	memcpy(nodes, old.nodes, old.used * sizeof(*nodes));
@@ -150,7 +164,10 @@ int heddle__sorted_reserve(struct sorted *sorted, size_t more)
 
 static struct sorted_run *open_run(struct sorted *sorted, int64_t priority)
 {
-	return &sorted->open_runs[(uint64_t)priority % SORTED_OPEN_RUNS];
+	const uint64_t bits = (uint64_t)priority;
+
+	/* Consecutive priorities never collide, and round ones seldom. */
+	return &sorted->open_runs[(bits ^ bits >> 10 ^ bits >> 20 ^ bits >> 32) & sorted->run_mask];
 }
 
 static void rebuild(struct sorted *sorted)

@@ -4,8 +4,6 @@
 #include "base/heap.h"
 #include "base/job.h"
 
-#define SORTED_OPEN_RUNS 64
-
 struct sorted {
 	struct heap heap;
 	struct sorted_node *nodes; /* heap.capacity of them; node 0 means none */
@@ -15,10 +13,8 @@ struct sorted {
 	size_t count;
 	job_compare_fn *compare;
 	void *context;
-	struct sorted_run {
-		int64_t priority;
-		uint32_t last;
-	} open_runs[SORTED_OPEN_RUNS];
+	struct sorted_run *open_runs; /* by priority: the newest run, unless another has taken its place */
+	size_t run_mask;
 };
 
 void heddle__sorted_init(struct sorted *sorted, const struct queue_shape *shape);

@@ -106,16 +106,25 @@ bool heddle__queue_pop(struct queue *queue, struct job *job)
 	return size;
 }
 
+/* The jobs kept before the last one examined move towards the back, so the cost follows the length of the search. */
 static size_t filter_array(struct queue *queue, job_filter_fn *filter, void *context)
 {
 	const size_t size = queue_size(queue);
 	enum job_verdict verdict = JOB_KEEP;
-	size_t kept = 0;
+	size_t examined = 0, kept = 0;
 
-	for (size_t index = 0; index < size; index++)
-		if (verdict == JOB_TAKE_AND_STOP || (verdict = filter(job_at(queue, index), context)) == JOB_KEEP)
-			*job_at(queue, kept++) = *job_at(queue, index);
-	return kept;
+	for (; examined < size && verdict != JOB_TAKE_AND_STOP; examined++) {
+		verdict = filter(job_at(queue, examined), context);
+		if (verdict == JOB_KEEP)
+			*job_at(queue, kept++) = *job_at(queue, examined);
+	}
+
+	const size_t taken = examined - kept;
+
+	while (taken && kept--)
+		*job_at(queue, kept + taken) = *job_at(queue, kept);
+	queue->first += taken;
+	return size - taken;
 }
 
 void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context)
