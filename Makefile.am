@@ -28,6 +28,7 @@ EXTRA_DIST = .clang-format .clang-tidy $(wildcard $(addprefix $(srcdir)/,*.md do
 
 include lib/Makefile.am
 include tests/Makefile.am
+include tests/models/Makefile.am
 include tests/races/Makefile.am
 include bench/Makefile.am
 include examples/Makefile.am
