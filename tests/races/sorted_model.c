@@ -44,7 +44,7 @@ static void withdraw(struct entry *entry)
 static void push(struct entry *entry)
 {
 	/* The first few priorities share one entry of the table of open runs. */
-	static const int64_t priorities[] = {0, SORTED_OPEN_RUNS, -SORTED_OPEN_RUNS, INT64_MIN, 1, 2, INT64_MAX};
+	static const int64_t priorities[] = {0, INT64_C(1) << 60, INT64_C(1) << 62, INT64_MIN, 1, 2, INT64_MAX};
 	int64_t priority = random_below(4) ? priorities[random_below(LENGTH(priorities))] : random_span(12);
 	struct job job = {.note = (uint64_t)(entry - entries), .task = {.arg = entry, .priority = priority}};
 
