@@ -58,13 +58,13 @@ static struct ending unstaffed(int error)
 	return (struct ending){.outcome = HEDDLE_DISCARDED, .status = error == -ENOMEM ? error : -EAGAIN};
 }
 
-/* A task has called pthread_exit(). The worker's count passes to a new thread, with the strand it was in, if any. */
+/* User code has called pthread_exit(). The worker's count passes to a new thread, with its strand or its first job. */
 static void replace(struct worker *worker)
 {
 	struct heddle_pool *const pool = pool_hold(worker->pool);
 	const struct job strand = {.note = JOB_STRAND,
 				   .task.arg = atomic_exchange_explicit(&worker->strand, NULL, seq_cst)};
-	const struct job *const first = strand.task.arg ? &strand : NULL;
+	const struct job *const first = strand.task.arg ? &strand : worker->has_first ? &worker->first : NULL;
 
 	worker_withdraw(worker);
 

@@ -131,3 +131,20 @@ Test(faults, race_15_work_is_queued_for_a_worker_that_then_fails_to_start)
 		}
 	}
 }
+
+static void exit_first_worker(unsigned number, void *context)
+{
+	(void)context;
+	if (number == 1)
+		pthread_exit(NULL);
+}
+
+Test(faults, race_15_a_worker_dies_before_its_first_task)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 1, 1);
+
+	config.on_worker_start = exit_first_worker;
+	stage(config);
+	ENDS(submit_all(scene, new_jobs(1), 1), HEDDLE_SUCCEEDED);
+	finish(scene);
+}
