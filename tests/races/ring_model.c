@@ -31,7 +31,7 @@ static void check_job(const struct job *job, uint64_t number)
 /* Returns how many fitted, of at most 64. */
 static size_t push_some(size_t wanted, bool forced)
 {
-	struct job jobs[64];
+	struct job jobs[64] = {0};
 	struct ring_claim claim;
 	long count = ring_try_claim(&ring, wanted, &claim) ? (long)wanted
 							   : heddle__ring_claim(&ring, wanted, forced, &claim);
