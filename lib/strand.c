@@ -229,14 +229,20 @@ int heddle_strand_submit_sized(struct heddle_strand *strand, const struct heddle
 		return error;
 
 	struct heddle_pool *const pool = strand->pool;
+
+	/* Before any hook, because the hooks' context may have gone with the pool. */
+	error = (int)min_i64(admit_to_core(pool, NULL), 0);
+	if (error) {
+		heddle__count_refusal(pool, 0, error, false);
+		return error;
+	}
+
 	struct heddle_future *const made = future_for(pool, FUTURE_QUEUED, &ours, future);
 
 	if (!made)
 		return -ENOMEM;
 	future_set_stamp(made, stamp_task(pool, &ours));
-	error = (int)min_i64(admit_to_core(pool, NULL), 0);
-	if (!error)
-		error = append(strand, made, &full);
+	error = append(strand, made, &full);
 	if (error) {
 		heddle__count_refusal(pool, future_stamp(made), error, full);
 		future_take_back(made, future);

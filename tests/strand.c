@@ -216,6 +216,31 @@ Test(strand, STRAND_4_shutdown_lets_a_strand_finish)
 	}
 }
 
+static void count_decoration(struct heddle_task *task, void *counter)
+{
+	(void)task;
+	count_run(counter);
+}
+
+Test(strand, STRAND_4_a_strand_calls_no_hook_of_its_destroyed_pool)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_UNBOUNDED, 1, 1);
+	atomic_uint decorations = 0;
+
+	config.decorate = count_decoration;
+	config.context = &decorations;
+
+	struct heddle_pool *pool = create_pool(config);
+	struct heddle_strand *strand = strand_on(pool);
+
+	put_all(strand, new_jobs(1), 1);
+	CHECK_OK(heddle_pool_destroy(pool));
+	CHECK_EQ(submit_to_strand(strand, new_jobs(1)), -ESHUTDOWN);
+	CHECK_EQ(decorations, 1);
+	heddle_strand_release(strand);
+	finish(NULL);
+}
+
 Test(strand, STRAND_4_stop_hands_back_the_tasks_of_waiting_and_running_strands)
 {
 	FOR_EACH_QUEUE (queue) {
