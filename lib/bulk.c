@@ -106,11 +106,13 @@ static ALWAYS_INLINE void end_task(struct bulk *bulk, size_t index, struct heddl
 		wake_caller(bulk);
 }
 
-static void drop_task(struct bulk *bulk, size_t index, const struct ending *ending)
+/* Unless NULL, `worker` took the task and is free after it. */
+static void drop_task(struct bulk *bulk, size_t index, struct worker *worker, const struct ending *ending)
 {
 	heddle__task_drop(
 		&(struct run){.pool = bulk->pool, .task = &bulk->tasks[index], .stamp = bulk->stamp + 2 * index}, NULL,
 		ending);
+	worker_nearly_free(worker);
 	end_task(bulk, index, (struct heddle_result){ending->outcome, ending->status});
 }
 
@@ -141,9 +143,9 @@ static ALWAYS_INLINE void finish_task(struct bulk_run *self)
 static void run_task(struct bulk *bulk, size_t index, struct worker *worker, bool on_caller)
 {
 	if (unlikely(interrupt_raised(&bulk->interrupt))) {
-		drop_task(bulk, index, &heddle__cancelled);
+		drop_task(bulk, index, worker, &heddle__cancelled);
 	} else if (task_expired(&bulk->tasks[index], (int64_t)bulk->stamp)) {
-		drop_task(bulk, index, &heddle__expired);
+		drop_task(bulk, index, worker, &heddle__expired);
 	} else {
 		/* The id is also read as the time of submission, so it differs between tasks only for a tracer. */
 		const uint64_t stamp = bulk->stamp + (PROBE_ATTACHED(submit) ? 2 * index : 0);
@@ -187,7 +189,7 @@ static size_t drop_job(struct heddle_pool *pool, const struct job *job, const st
 
 	(void)pool;
 	if (claimed)
-		drop_task(bulk, index_of(job), ending);
+		drop_task(bulk, index_of(job), NULL, ending);
 	return claimed;
 }
 
@@ -366,7 +368,7 @@ static void wind_up(struct call *call)
 	heddle__interrupt_raise(&bulk->interrupt);
 	for (size_t index = 0; index < bulk->count; index++)
 		if (claim_queued(bulk, index))
-			drop_task(bulk, index, &heddle__cancelled);
+			drop_task(bulk, index, NULL, &heddle__cancelled);
 	await_ended(bulk, bulk->count, HEDDLE_FOREVER, AWAIT_UNINTERRUPTIBLY);
 }
 

@@ -86,9 +86,10 @@ void heddle__future_call_back(struct heddle_future *future, const struct ending 
 	heddle__task_drop(&run, future, ending);
 }
 
-void heddle__future_drop(struct heddle_future *future, const struct ending *ending)
+void heddle__future_drop_on(struct worker *worker, struct heddle_future *future, const struct ending *ending)
 {
 	heddle__future_call_back(future, ending);
+	worker_nearly_free(worker);
 	heddle__future_end(future, ending->outcome, ending->status);
 }
 
@@ -144,12 +145,15 @@ void heddle__future_run_held(struct worker *worker, struct heddle_future *future
 {
 	prefetch_for_write(future);
 	prefetch_for_write(&future->timer.stamp);
-	if (task_expired(&future->task, (int64_t)future_stamp(future)))
-		heddle__future_drop_held(future, &heddle__expired);
-	else if (likely(future_claim(future, FUTURE_STARTED)))
-		run_started(worker, future);
-	else
+
+	const bool expired = task_expired(&future->task, (int64_t)future_stamp(future));
+
+	if (unlikely(!future_claim(future, expired ? FUTURE_ENDING : FUTURE_STARTED)))
 		heddle__future_let_go(future);
+	else if (unlikely(expired))
+		heddle__future_drop_on(worker, future, &heddle__expired);
+	else
+		run_started(worker, future);
 }
 
 static void run_job(struct heddle_pool *pool, struct worker *worker, const struct job *job)

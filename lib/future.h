@@ -170,8 +170,13 @@ struct link *heddle__future_announce(struct heddle_future *future, struct heddle
 /* Makes the callbacks of a future that was claimed for ending. */
 void heddle__future_call_back(struct heddle_future *future, const struct ending *ending);
 
-/* heddle__future_call_back(), then heddle__future_end(). */
-void heddle__future_drop(struct heddle_future *future, const struct ending *ending);
+/* heddle__future_call_back(), then heddle__future_end(). Unless NULL, `worker` took the task and is free after it. */
+void heddle__future_drop_on(struct worker *worker, struct heddle_future *future, const struct ending *ending);
+
+static inline void heddle__future_drop(struct heddle_future *future, const struct ending *ending)
+{
+	heddle__future_drop_on(NULL, future, ending);
+}
 
 /* For the holder of a waiting future, such as a job: run or drop it unless it is cancelled, and let go of it. */
 void heddle__future_run_held(struct worker *worker, struct heddle_future *future);

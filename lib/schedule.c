@@ -255,7 +255,8 @@ void heddle__timer_run(struct worker *worker, struct heddle_future *future, int6
 	if (repeat_of(future) == HEDDLE_ONCE && task_expired(&future->task, deadline_ns)) {
 		const unsigned state = atomic_fetch_add_explicit(&future->state, FUTURE_ENDING, acq_rel);
 
-		heddle__future_drop(future, state & FUTURE_CANCELLED ? &heddle__cancelled : &heddle__expired);
+		heddle__future_drop_on(worker, future,
+				       state & FUTURE_CANCELLED ? &heddle__cancelled : &heddle__expired);
 		return;
 	}
 

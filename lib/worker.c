@@ -10,7 +10,7 @@
 
 THREAD_LOCAL struct worker *heddle__worker;
 
-static int launch(struct heddle_pool *pool, const struct job *first);
+static int launch(struct heddle_pool *pool, const struct job *first, struct worker *predecessor);
 
 static unsigned workers_needed(struct heddle_pool *pool)
 {
@@ -65,12 +65,10 @@ static void replace(struct worker *worker)
 	const struct job strand = {.note = JOB_STRAND,
 				   .task.arg = atomic_exchange_explicit(&worker->strand, NULL, seq_cst)};
 	const struct job *const first = strand.task.arg ? &strand : worker->has_first ? &worker->first : NULL;
-
-	worker_withdraw(worker);
-
-	const int error = launch(pool, first);
+	const int error = launch(pool, first, worker);
 	const struct ending ending = unstaffed(error);
 
+	worker_withdraw(worker);
 	if (error && first)
 		heddle__job_drop(pool, first, &ending);
 	if (error)
@@ -164,12 +162,20 @@ static int start_thread(struct heddle_pool *pool, struct worker *worker, const s
 }
 
 /* The caller has a hold and has counted the worker. A failure takes the count back. */
-static int launch(struct heddle_pool *pool, const struct job *first)
+static int launch(struct heddle_pool *pool, const struct job *first, struct worker *predecessor)
 {
 	PAUSE("launch");
 
 	struct member *const member = heddle__roster_join(&pool->roster);
-	const int error = member ? start_thread(pool, container_of(member, struct worker, member), first) : -ENOMEM;
+	struct worker *const worker = member ? container_of(member, struct worker, member) : NULL;
+
+	/* The vacancy passes on with no gap, in which whoever saw the last task end would be refused. */
+	if (worker && predecessor) {
+		worker->vacant = predecessor->vacant;
+		predecessor->vacant = false;
+	}
+
+	const int error = worker ? start_thread(pool, worker, first) : -ENOMEM;
 
 	if (error) {
 		count_shared(&pool->stats.start_failures);
@@ -192,7 +198,7 @@ static void note_peak(struct heddle_pool *pool, unsigned workers)
 static int add_worker(struct heddle_pool *pool, const struct job *first, unsigned limit)
 {
 	const unsigned workers = count_in(pool, CTL_WORKER + CTL_HOLD, limit, first ? HEDDLE_RUNNING : HEDDLE_SHUTDOWN);
-	const int error = workers ? launch(pool, first) : 0;
+	const int error = workers ? launch(pool, first, NULL) : 0;
 
 	if (!workers || error)
 		return error;

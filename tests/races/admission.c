@@ -296,6 +296,60 @@ Test(admission, race_07_a_timer_takes_the_promised_worker)
 	}
 }
 
+enum carrier {
+	QUEUED,
+	TIMED,
+	LISTED,
+	CARRIERS
+};
+
+static int invoking(void *job)
+{
+	return record(job, heddle_invoke_all(scene, &((struct job *)job)->task, 1, PATIENCE, NULL));
+}
+
+/* The trap holds the worker right where the ending can first be seen. */
+Test(admission, race_07_a_worker_is_waiting_once_its_task_is_seen_expired)
+{
+	for (enum carrier carrier = 0; carrier < CARRIERS; carrier++) {
+		struct job *jobs = new_jobs(2);
+		struct racer *caller = NULL;
+
+		stage_elastic(true, 1);
+		struct trap *trap = set_trap(carrier == LISTED ? "bulk_end" : "announced", 1);
+
+		jobs->task.start_within_ns = 1;
+		jobs->futureless = carrier == LISTED;
+		if (carrier == LISTED)
+			caller = race(invoking, jobs);
+		else
+			CHECK_OK(carrier == TIMED ? schedule(scene, jobs, MILLISECOND) : submit(scene, jobs));
+		await_caught(trap);
+		CHECK_OK(submit(scene, &jobs[1]));
+		open_trap(trap);
+		CHECK_OK(caller ? resume(caller) : 0);
+		ENDS_UNRUN(jobs, HEDDLE_EXPIRED);
+		finish(scene);
+	}
+}
+
+Test(admission, race_07_a_worker_is_waiting_while_it_is_replaced)
+{
+	struct job *jobs = make_exit(new_jobs(2));
+
+	stage_elastic(true, 1);
+	struct trap *trap = set_trap("launch", 1);
+
+	CHECK_OK(submit(scene, jobs));
+	await_caught(trap);
+	ENDS(jobs, HEDDLE_FAILED);
+	CHECK_OK(submit(scene, &jobs[1]));
+	CHECK_EQ(submit(scene, new_jobs(1)), -EAGAIN);
+	open_trap(trap);
+	ENDS(&jobs[1], HEDDLE_SUCCEEDED);
+	finish(scene);
+}
+
 enum rival {
 	REMOVE,
 	PURGE,
