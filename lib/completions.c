@@ -15,6 +15,8 @@ enum bottom {
 
 static struct link bottoms[BOTTOMS];
 
+THREAD_LOCAL struct owed_signal *heddle__held_signal;
+
 static bool is_bottom(const struct link *link)
 {
 	return (uintptr_t)link - (uintptr_t)bottoms < sizeof(bottoms);
@@ -68,6 +70,27 @@ void heddle__completions_put(struct heddle_completions *completions, size_t refe
 	free(completions);
 }
 
+void heddle__completions_signal(struct owed_signal *owed)
+{
+	struct heddle_completions *const completions = owed->completions;
+
+	if (!completions)
+		return;
+	owed->completions = NULL;
+	event_signal(&completions->event);
+	if (owed->polled)
+		eventfd_write(completions->fd, 1);
+	heddle__completions_put(completions, 1);
+}
+
+static void owe_signal(struct owed_signal owed)
+{
+	if (heddle__held_signal && !heddle__held_signal->completions)
+		*heddle__held_signal = owed;
+	else
+		heddle__completions_signal(&owed);
+}
+
 void heddle__completions_push(struct heddle_completions *completions, struct heddle_future *future)
 {
 	struct link *top = atomic_load_explicit(&completions->top, relaxed);
@@ -91,10 +114,8 @@ void heddle__completions_push(struct heddle_completions *completions, struct hed
 		!atomic_compare_exchange_weak_explicit(&completions->top, &top, &future->timer.link, seq_cst, relaxed));
 	PAUSE("pushed");
 	if (is_armed(top))
-		event_signal(&completions->event);
-	if (top == &bottoms[ARMED_POLLED])
-		eventfd_write(completions->fd, 1);
-	if (referenced)
+		owe_signal((struct owed_signal){completions, top == &bottoms[ARMED_POLLED]});
+	else if (referenced)
 		heddle__completions_put(completions, 1);
 }
 

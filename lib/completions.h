@@ -25,6 +25,20 @@ struct heddle_completions {
 	struct link *waiting; /* under the lock: off the stack, oldest first */
 };
 
+/* A signal that a pusher has yet to give. It has a reference to the queue, which is NULL if nothing is owed. */
+struct owed_signal {
+	struct heddle_completions *completions;
+	bool polled;
+};
+
+/*
+ * A thread that ends futures in runs points this at a place for one signal, and gives that after each run. A taker that
+ * is woken for the first of a run would take the thread's CPU, if they share one, and come back for each of the others.
+ */
+extern THREAD_LOCAL struct owed_signal *heddle__held_signal;
+
+void heddle__completions_signal(struct owed_signal *owed);
+
 static inline int completions_check(const struct heddle_completions *completions)
 {
 	if (!completions)

@@ -1,8 +1,6 @@
 /* The public I/O calls: checking requests, and turning them into operations. See io.h. */
 #include "io.h"
 
-#include "completions.h"
-
 #include <sys/eventfd.h>
 #include <unistd.h>
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/operation.h"
-#include "future.h"
+#include "completions.h"
 
 #define IO_NAME "heddle-io"
 
@@ -53,6 +53,8 @@ struct heddle_io {
 	struct link *aborted;
 	int64_t abort_again_ns;
 	struct heap deadlines;
+	struct owed_signal signal;
+	unsigned endings;
 	unsigned wakes_due;
 	bool closed;
 };

@@ -5,6 +5,8 @@
 
 /* The kernel can miss a cancel that meets its request between two stages, so aborts are repeated. */
 #define ABORT_AGAIN_NS (100 * MILLISECOND)
+/* The longest run of endings that a completion queue's takers are left to sleep through. */
+#define ENDINGS_PER_SIGNAL 32
 
 THREAD_LOCAL const struct heddle_io *heddle__io_served;
 
@@ -67,8 +69,11 @@ void heddle__io_finish(struct operation *operation, int result)
 		outcome = operation->aborted_as == HEDDLE_EXPIRED ? HEDDLE_EXPIRED : HEDDLE_CANCELLED;
 		result = outcome == HEDDLE_EXPIRED ? -ETIMEDOUT : -ECANCELED;
 	}
-	if (operation->adopted)
+	if (operation->adopted) {
 		list_unlink(&operation->live);
+		if (++operation->io->endings % ENDINGS_PER_SIGNAL == 0)
+			heddle__completions_signal(&operation->io->signal);
+	}
 	if (operation->watch) {
 		stop_watching(operation->io, operation->watch);
 		cell_free(operation->watch);
@@ -203,6 +208,7 @@ static bool close_if_asked(struct heddle_io *io)
 	empty_inbox(io, &closed);
 	while (io->started)
 		abort_operation(io, container_of(io->started, struct operation, live), HEDDLE_CANCELLED);
+	heddle__completions_signal(&io->signal);
 	if (io->backend->methods->drain)
 		io->backend->methods->drain(io->backend);
 	return true;
@@ -243,6 +249,7 @@ static void serve(struct heddle_io *io)
 		busy |= abort_cancelled(io);
 		busy |= abort_overdue(io);
 		busy |= close_if_asked(io);
+		heddle__completions_signal(&io->signal);
 		if (!busy)
 			rest(io);
 	}
@@ -282,12 +289,14 @@ static void *run_thread(void *argument)
 
 	heddle__thread_enter(&io->thread_settings, IO_NAME, 0);
 	heddle__io_served = io;
+	heddle__held_signal = &io->signal;
 	io->thread = pthread_self();
 	io->open_error = open_backend(io);
 	if (!io->open_error) {
 		enter_phase(io, IO_RUNNING);
 		serve(io);
 	}
+	heddle__held_signal = NULL;
 	enter_phase(io, IO_ENDED);
 	return NULL;
 }

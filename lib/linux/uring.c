@@ -15,7 +15,7 @@
 #include <sys/eventfd.h>
 
 /* Small batches let the submitter work on one batch's endings while the kernel works on the next. */
-#define BATCH_ENTRIES 16
+#define BATCH_ENTRIES 32
 #define COMPLETION_ENTRIES 4096
 
 #define NEEDED_FEATURES (IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG | IORING_FEAT_NATIVE_WORKERS)
