@@ -22,12 +22,14 @@
 struct slot {
 	struct heddle_io_request request;
 	uint64_t expected; /* the first word of the data that comes next */
+	uint64_t left;	   /* operations that it has yet to submit in this pass */
 	bool is_client;
 };
 
 static struct heddle_io *io;
 static struct heddle_completions *completions;
 static struct slot *slots;
+static size_t slot_count;
 /* Checks the slot's data, and sets its next request up. */
 static void (*advance)(struct slot *slot);
 
@@ -36,21 +38,28 @@ static int must_system(long result, const char *call)
 	return must(result < 0 ? -errno : (int)result, call);
 }
 
-static void submit(struct slot *slot)
+static void submit_next(struct slot *slot)
 {
-	slot->request.tag = slot;
+	if (!slot->left)
+		return;
+	slot->left--;
 	MUST(heddle_io_submit(io, &slot->request, completions, NULL));
 }
 
-/* The operations stay pending from one pass to the next, so every pass sees the steady state. */
 static void io_pass(const struct scenario *scenario, uint64_t count)
 {
 	struct heddle_completion taken[BATCH];
 
 	(void)scenario;
+	/* The work is dealt out in fours, the operations of one round trip, to pairs of slots. */
+	for (size_t i = 0; i < slot_count; i++) {
+		const size_t pairs = slot_count / 2;
+
+		slots[i].left = pairs ? 2 * (count / 4 / pairs + (i / 2 < count / 4 % pairs)) : count;
+		submit_next(&slots[i]);
+	}
 	while (count) {
-		const int ended = MUST(heddle_completions_take(completions, taken, count < BATCH ? (int)count : BATCH,
-							       HEDDLE_FOREVER));
+		const int ended = MUST(heddle_completions_take(completions, taken, BATCH, HEDDLE_FOREVER));
 
 		for (int i = 0; i < ended; i++, count--) {
 			struct slot *slot = taken[i].tag;
@@ -58,7 +67,7 @@ static void io_pass(const struct scenario *scenario, uint64_t count)
 			if (taken[i].status != (int)slot->request.length)
 				fail("an operation of %zu bytes gave %d", slot->request.length, taken[i].status);
 			advance(slot);
-			submit(slot);
+			submit_next(slot);
 		}
 	}
 }
@@ -75,15 +84,15 @@ static void without_uring(struct heddle_config *config)
 	(void)config;
 }
 
-static void measure_slots(const struct scenario *scenario, size_t count)
+static void measure_slots(const struct scenario *scenario)
 {
 	const struct heddle_io_config config = {.backend = scenario->configure ? HEDDLE_IO_BLOCKING : HEDDLE_IO_AUTO};
 
 	MUST(heddle_io_create(&config, &io));
 	MUST(heddle_completions_create(&completions));
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < slot_count; i++) {
 		slots[i].request.timeout_ns = scenario->task_ns;
-		submit(&slots[i]);
+		slots[i].request.tag = &slots[i];
 	}
 	measure_passes(scenario, io_pass, 0);
 	report("uring", heddle_io_backend_in_use(io) == HEDDLE_IO_URING);
@@ -109,18 +118,21 @@ static void cached_reads(const struct scenario *scenario)
 {
 	char path[] = P_tmpdir "/heddle-bench-XXXXXX";
 	const int fd = must_system(mkstemp(path), "mkstemp");
-	char *buffers = allocate(scenario->count, BLOCK_BYTES);
+	char *buffers = allocate(scenario->count + 1, BLOCK_BYTES);
 
+	/* Some CPUs copy several times slower to an address that is just past the start of a page. */
+	buffers += -(uintptr_t)buffers % BLOCK_BYTES;
 	unlink(path);
 	for (uint64_t block[BLOCK_BYTES / sizeof(uint64_t)] = {0}; block[0] < FILE_BLOCKS; block[0]++)
 		must_system(write(fd, block, BLOCK_BYTES), "write");
-	slots = allocate(scenario->count, sizeof(*slots));
-	for (size_t i = 0; i < scenario->count; i++) {
+	slot_count = scenario->count;
+	slots = allocate(slot_count, sizeof(*slots));
+	for (size_t i = 0; i < slot_count; i++) {
 		slots[i].request = heddle_io_read(fd, buffers + i * BLOCK_BYTES, BLOCK_BYTES, 0);
 		choose_block(&slots[i]);
 	}
 	advance = advance_read;
-	measure_slots(scenario, scenario->count);
+	measure_slots(scenario);
 }
 
 /* Both ends alternate between sending and receiving. The client numbers its messages. */
@@ -146,8 +158,9 @@ static void echo(const struct scenario *scenario)
 	must_system(bind(listener, (struct sockaddr *)&address, length), "bind");
 	must_system(getsockname(listener, (struct sockaddr *)&address, &length), "getsockname");
 	must_system(listen(listener, 1), "listen");
-	slots = allocate(2 * scenario->count, sizeof(*slots));
-	for (size_t i = 0; i < 2 * scenario->count; i++) {
+	slot_count = 2 * scenario->count;
+	slots = allocate(slot_count, sizeof(*slots));
+	for (size_t i = 0; i < slot_count; i++) {
 		const bool is_client = i % 2 == 0;
 		const int fd = is_client ? must_system(socket(AF_INET, SOCK_STREAM, 0), "socket")
 					 : must_system(accept(listener, NULL, NULL), "accept");
@@ -160,7 +173,7 @@ static void echo(const struct scenario *scenario)
 						      allocate(1, MESSAGE_BYTES), MESSAGE_BYTES, 0, 0);
 	}
 	advance = advance_echo;
-	measure_slots(scenario, 2 * scenario->count);
+	measure_slots(scenario);
 }
 
 static const struct workload reads_workload = {"cached-reads", cached_reads, {"each_ns", "cpu_each_ns", "uring"}};
