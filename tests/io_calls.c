@@ -7,8 +7,8 @@
 
 SUITE(io_calls);
 
-/* For sockets and pipes alike. */
-#define FOR_EACH_MODE(mode) for (int mode = 0; (mode) <= O_NONBLOCK; (mode) += O_NONBLOCK)
+/* Runs its statement with `mode` blocking and then not. The flag serves sockets and pipes alike. */
+#define FOR_EACH_MODE() for (int mode = 0; mode <= O_NONBLOCK; mode += O_NONBLOCK)
 
 Test(io_calls, files_are_written_synced_and_read_at_offsets)
 {
@@ -99,7 +99,7 @@ static struct pair named_pipe(int mode)
 Test(io_calls, reads_and_writes_wait_for_streams_and_may_be_short)
 {
 	FOR_EACH_BACKEND () {
-		FOR_EACH_MODE (mode) {
+		FOR_EACH_MODE () {
 			check_stream(pipe_pair(mode));
 			check_stream(socket_pair(mode));
 			check_stream(named_pipe(mode));
@@ -124,7 +124,7 @@ static void check_conversation(int client, int server)
 Test(io_calls, sockets_connect_accept_and_converse)
 {
 	FOR_EACH_BACKEND () {
-		FOR_EACH_MODE (mode) {
+		FOR_EACH_MODE () {
 			struct sockaddr_in address, client_address;
 			struct sockaddr_storage peer = {0};
 			const int listener = bound_socket(&address, mode);

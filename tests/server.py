@@ -16,6 +16,8 @@ from collections.abc import Callable
 PATIENCE_S = 60
 # Two random letters are the slowest input for zlib, so this holds a worker while a test does something else.
 SLOW_BODY = bytes(random.Random(1).choices(b"ab", k=1 << 18))
+HUGE_BODY = random.Random(2).randbytes(1 << 24)
+PATIENT = "--workers=1", "--timeout-ms=600000", "--max-body=100000000"
 
 
 class Native(unittest.TestCase):
@@ -70,10 +72,19 @@ class Native(unittest.TestCase):
         connection.close()
         return text
 
-    def armed_timeouts(self) -> int:
-        match = re.search(r'^heddle_timers\{pool="timeouts"\} (\d+)$', self.metrics(), re.MULTILINE)
-        assert match
-        return int(match[1])
+    def timeouts(self, metric: str) -> int:
+        """Adds up the series of a metric of the pool of timeouts."""
+        values = re.findall(rf'^heddle_{metric}\{{pool="timeouts".*\}} (\d+)$', self.metrics(), re.MULTILINE)
+        self.assertTrue(values)
+        return sum(map(int, values))
+
+    def await_accepted(self, count: int) -> None:
+        """Each accepted request has a timeout, ended or live. In this order none is counted twice."""
+        self.eventually(lambda: self.timeouts("tasks_total") + self.timeouts("timers") == count)
+
+    def hold_open(self) -> http.client.HTTPConnection:
+        """Asks for more than the sockets hold, so that the server cannot finish until the answer is read."""
+        return self.send(HUGE_BODY)
 
     def eventually(self, holds: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_S
@@ -85,11 +96,11 @@ class Native(unittest.TestCase):
         self.start()
         connection = self.send(b"")
         self.assertEqual(self.status(connection, b""), 200)
-        for body in b"x", b"text " * 10000, random.Random(2).randbytes(1 << 20):
+        for body in b"x", b"text " * 10000, HUGE_BODY[: 1 << 20]:
             connection.request("POST", "/compress", body)
             self.assertEqual(self.status(connection, body), 200)
         self.assertIn('pool="compress"', self.metrics())
-        self.assertEqual(self.armed_timeouts(), 0)
+        self.assertEqual(self.timeouts("timers"), 0)
         self.assertEqual(self.stop(), (6, 0))
 
     def test_refuses_bad_requests(self) -> None:
@@ -109,7 +120,7 @@ class Native(unittest.TestCase):
         self.stop()
 
     def test_answers_every_request_in_overload(self) -> None:
-        self.start("--workers=1", "--capacity=2", "--timeout-ms=600000")
+        self.start(*PATIENT, "--capacity=2")
         statuses: list[int] = []
 
         def burst_is_refused_in_part() -> bool:
@@ -123,32 +134,32 @@ class Native(unittest.TestCase):
         self.assertEqual(self.stop(), (len(statuses) + 1, 0))
 
     def test_times_out_running_and_queued_requests(self) -> None:
-        self.start("--workers=1", "--timeout-ms=1", "--max-body=100000000")
+        self.start(*PATIENT, "--timeout-ms=1")
         for connection in [self.send(SLOW_BODY * 64) for _ in range(3)]:
             self.assertEqual(self.status(connection), 504)
         self.assertEqual(self.stop(), (3, 0))
 
     def test_drains_on_sigterm(self) -> None:
-        self.start("--workers=1", "--timeout-ms=600000")
+        self.start(*PATIENT)
         late = self.send(b"x")
         self.assertEqual(self.status(late, b"x"), 200)
-        connections = [self.send(SLOW_BODY * 2) for _ in range(8)]
-        self.eventually(lambda: self.armed_timeouts() >= 4)
+        unread = self.hold_open()
+        connections = [self.send(SLOW_BODY) for _ in range(8)]
+        self.await_accepted(10)
         self.drain()
         self.assertRaises(ConnectionRefusedError, self.send, b"x")
         late.request("POST", "/compress", b"x")
         self.assertEqual(self.status(late), 503)
-        statuses = [self.status(connection, SLOW_BODY * 2) for connection in connections]
-        self.assertGreaterEqual(statuses.count(200), 4)
-        self.assertLessEqual(set(statuses), {200, 503})
+        self.assertEqual([self.status(connection, SLOW_BODY) for connection in connections], [200] * 8)
+        self.assertEqual(self.status(unread, HUGE_BODY), 200)
         self.assertEqual(self.tally()[1], 0)
 
     def test_survives_clients_that_leave_early(self) -> None:
-        self.start("--workers=1", "--timeout-ms=600000")
+        self.start(*PATIENT)
         with socket.create_connection(("127.0.0.1", self.port)) as partial:
             partial.sendall(b"POST /compress HTTP/1.1\r\nContent-Length: 100\r\n\r\nhalf")
-        connections = [self.send(SLOW_BODY * 2) for _ in range(6)]
-        self.eventually(lambda: self.armed_timeouts() >= 4)
+        connections = [self.hold_open()] + [self.send(SLOW_BODY) for _ in range(6)]
+        self.await_accepted(7)
         for connection in connections:
             connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             connection.close()
