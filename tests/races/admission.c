@@ -26,21 +26,26 @@ Test(admission, race_01_shutdown_before_the_claim)
 	}
 }
 
+/* Holds a submission at a point past which it cannot be refused. */
+static void shutdown_waits_at(const char *point)
+{
+	struct job *job = new_jobs(1);
+	struct racer *producer = race_to(point, submitting, job);
+
+	heddle_shutdown(scene);
+	DOES_NOT_TERMINATE();
+	CHECK_OK(resume(producer));
+	TERMINATES();
+	CHECK_EQ(job->outcome, HEDDLE_SUCCEEDED);
+	finish(scene);
+}
+
 Test(admission, race_01_shutdown_after_the_claim)
 {
 	need_ring();
 	FOR_EACH_QUEUE (queue) {
-		struct job *job = new_jobs(1);
-
 		stage_parked(queue, 1);
-		struct racer *producer = race_to("publish", submitting, job);
-
-		heddle_shutdown(scene);
-		DOES_NOT_TERMINATE();
-		CHECK_OK(resume(producer));
-		TERMINATES();
-		CHECK_EQ(job->outcome, HEDDLE_SUCCEEDED);
-		finish(scene);
+		shutdown_waits_at("publish");
 	}
 }
 
@@ -86,17 +91,8 @@ Test(admission, race_01_claim_between_the_state_and_the_closing)
 
 Test(admission, race_01_shutdown_before_the_first_worker_starts)
 {
-	struct job *job = new_jobs(1);
-
 	stage(config_of(HEDDLE_QUEUE_BOUNDED, 1, 1));
-	struct racer *producer = race_to("launch", submitting, job);
-
-	heddle_shutdown(scene);
-	DOES_NOT_TERMINATE();
-	CHECK_OK(resume(producer));
-	TERMINATES();
-	CHECK_EQ(job->outcome, HEDDLE_SUCCEEDED);
-	finish(scene);
+	shutdown_waits_at("launch");
 }
 
 Test(admission, race_01_shutdown_before_a_timer_is_stored)
