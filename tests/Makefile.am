@@ -78,3 +78,8 @@ EXTRA_DIST += tests/exports.sh tests/consumer/CMakeLists.txt tests/consumer/cons
 include tests/stress/Makefile.am
 include tests/differential/Makefile.am
 include tests/faults/Makefile.am
+include tests/canary/Makefile.am
+
+# What tools/sanitize and tools/coverage run, and the programs that the scripts among them need.
+library_tests = $(filter tests/native tests/reference tests/races% tests/stress/% tests/faults/% tests/differential/%,$(TESTS))
+library_test_programs = tests/differential/native tests/differential/reference

@@ -101,3 +101,22 @@ run_make() {
 make_variable() {
 	run_make --silent "print-$1" | tail -n 1
 }
+
+# run_tests MAKE-ARGUMENT...: runs tests, logs them in check.log, and prints their total.
+run_tests() {
+	local log=$build/check.log status=0
+
+	# Criterion names skipped tests only when it is verbose. The log gets the rest of that, and the console does not.
+	CRITERION_VERBOSITY_LEVEL=1 run_make "$@" 2>&1 | tee "$log" |
+		sed -uE '/^\[(RUN |PASS)\] |^\[====\] Running /d' || status=$?
+	awk -v status="$status" -f "$top/tools/total.awk" "$log"
+}
+
+# Builds and runs the tests that are about the library's code, and not its examples, tools or packaging.
+run_library_tests() {
+	local programs
+
+	read -ra programs <<<"$(make_variable library_tests) $(make_variable library_test_programs)"
+	quietly run_make "${programs[@]}"
+	run_tests check-TESTS TESTS="$(make_variable library_tests)"
+}

@@ -12,7 +12,7 @@ tests_faults_native_LDFLAGS = $(AM_LDFLAGS) $(addprefix -Wl$(comma)--wrap=,$(wra
 tests_faults_native_LDADD = $(libheddle_la_OBJECTS) $(libheddle_la_LIBADD)
 tests_faults_reference_SOURCES = $(tests_faults_native_SOURCES)
 tests_faults_reference_LDFLAGS = $(tests_faults_native_LDFLAGS)
-tests_faults_reference_LDADD = $(libheddle_pthread_la_OBJECTS)
+tests_faults_reference_LDADD = $(libheddle_pthread_la_OBJECTS) $(URING_LIBS)
 
 tests_faults_cap_native_SOURCES = $(stress_sources) tests/faults/memory_cap.c
 tests_faults_cap_native_LDADD = libheddle.la

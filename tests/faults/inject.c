@@ -2,15 +2,19 @@
 #include "inject.h"
 
 #include <errno.h>
+#include <liburing.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 
 #define MAX_LOANS 65536
+/* The library waits out a ring that refuses entries, so that failure has to pass. */
+#define URING_OUTAGE_CALLS 4
 
 #define WRAP(type, name, ...)                                   \
 	type real_##name(__VA_ARGS__) __asm__("__real_" #name); \
@@ -72,7 +76,7 @@ static bool fails(enum resource resource, const char *call, int error)
 
 	const unsigned number = ++injection.calls;
 
-	if (number < k || (number > k && !injection.lasting))
+	if (number < k || (number > k && !injection.lasting) || (resource == URING && number >= k + URING_OUTAGE_CALLS))
 		return false;
 	injection.failed_call = call;
 	errno = error;
@@ -233,6 +237,16 @@ WRAP(int, eventfd, unsigned count, int flags)
 	return OPEN(real_eventfd(count, flags));
 }
 
+WRAP(int, epoll_create1, int flags)
+{
+	return OPEN(real_epoll_create1(flags));
+}
+
+WRAP(int, epoll_ctl, int epoll_fd, int operation, int fd, struct epoll_event *event)
+{
+	return fails(MEMORY, __func__, ENOMEM) ? -1 : real_epoll_ctl(epoll_fd, operation, fd, event);
+}
+
 WRAP(FILE *, fopen, const char *path, const char *mode)
 {
 	return fails(DESCRIPTOR, __func__, EMFILE) ? NULL : real_fopen(path, mode);
@@ -242,4 +256,31 @@ WRAP(int, close, int fd)
 {
 	take_back(DESCRIPTOR, (uintptr_t)fd);
 	return real_close(fd);
+}
+
+WRAP(int, io_uring_queue_init_params, unsigned entries, struct io_uring *ring, struct io_uring_params *parameters)
+{
+	const int error =
+		fails(URING, __func__, ENOMEM) ? -ENOMEM : real_io_uring_queue_init_params(entries, ring, parameters);
+
+	if (!error)
+		lend(URING, (uintptr_t)ring, __func__);
+	return error;
+}
+
+WRAP(void, io_uring_queue_exit, struct io_uring *ring)
+{
+	take_back(URING, (uintptr_t)ring);
+	real_io_uring_queue_exit(ring);
+}
+
+WRAP(int, io_uring_submit, struct io_uring *ring)
+{
+	return fails(URING, __func__, EAGAIN) ? -EAGAIN : real_io_uring_submit(ring);
+}
+
+WRAP(int, io_uring_wait_cqe_timeout, struct io_uring *ring, struct io_uring_cqe **completion,
+     struct __kernel_timespec *timeout)
+{
+	return fails(URING, __func__, EINTR) ? -EINTR : real_io_uring_wait_cqe_timeout(ring, completion, timeout);
 }

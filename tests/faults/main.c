@@ -1,7 +1,7 @@
 /*
- * Fails the k-th allocation, mapping, thread or descriptor of a pool's life, for every k that the life reaches: once,
- * and from then on. The life is the stress program's tour of every call, so its ledger says that no task is lost, and
- * the injector's books that nothing leaks. Workers make some of the calls, so which is the k-th may vary.
+ * Fails the k-th allocation, mapping, thread, descriptor or io_uring call of a pool's life, for every k that the life
+ * reaches: once, and from then on. The life is the stress program's tour of every call, so its ledger says that no task
+ * is lost, and the injector's books that nothing leaks. Workers make some of the calls, so which is the k-th may vary.
  *
  * Usage: PROGRAM [TOURS]. Each tour has its own configuration, and any four in a row cover the kinds of queue.
  */
@@ -21,6 +21,13 @@ static void empty_caches(void)
 	struct heddle_pool *pool;
 
 	REQUIRE(!heddle_pool_create(&config, &pool) && !heddle_pool_destroy(pool));
+}
+
+static bool has_uring(void)
+{
+	struct heddle_io *io;
+
+	return !heddle_io_create(&(struct heddle_io_config){.backend = HEDDLE_IO_URING}, &io) && !heddle_io_destroy(io);
 }
 
 /* Returns false if the life made fewer than k such calls. */
@@ -48,9 +55,10 @@ static bool live_with_fault(uint64_t seed, enum resource resource, unsigned k, b
 int main(int argc, char **argv)
 {
 	const unsigned long tours = argc > 1 ? strtoul(argv[1], NULL, 10) : 4;
+	const enum resource end = has_uring() ? RESOURCES : URING;
 
 	start_watchdog();
-	for (enum resource resource = 0; resource < URING; resource++) {
+	for (enum resource resource = 0; resource < end; resource++) {
 		unsigned faults = 0;
 
 		for (uint64_t seed = 0; seed < tours; seed++)

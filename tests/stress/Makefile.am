@@ -7,6 +7,7 @@ stress_sources = \
 	tests/stress/random.h \
 	tests/stress/settings.c \
 	tests/stress/stress.h \
+	tests/stress/transfers.c \
 	tests/stress/watchdog.c
 
 check_PROGRAMS += tests/stress/native tests/stress/reference

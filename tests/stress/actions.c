@@ -501,6 +501,7 @@ static const struct {
 	{reconfigure, 3, false},
 	{observe, 1, false},
 	{rest, 1, true},
+	{transfer, 8, true},
 };
 
 /* Each life leaves some kinds of call out, because a rare state lasts longer when fewer calls disturb it. */

@@ -23,6 +23,7 @@ static void shut_down(uint64_t *dice)
 	else
 		REQUIRE(heddle_shutdown_now(life.pool, take_back, &taken) == taken);
 	REQUIRE(heddle_is_shutdown(life.pool));
+	REQUIRE(!life.io || one_in(dice, 2) || !heddle_io_stop(life.io));
 }
 
 struct driver {
@@ -144,6 +145,8 @@ static void terminate(uint64_t *dice)
 						 : heddle_await_termination(life.pool, HEDDLE_FOREVER)));
 	REQUIRE(heddle_is_terminated(life.pool) && life.terminations == 1);
 	heddle_future_release(termination);
+	/* An operation's continuation may be on its way to be discarded. */
+	REQUIRE(!life.io || !heddle_io_stop(life.io));
 	check_figures();
 }
 
@@ -198,6 +201,14 @@ static bool create(uint64_t *dice)
 		error = EXPECT(heddle_completions_create(&life.completions), 0);
 	for (size_t lane = 0; !error && lane < STRANDS; lane++)
 		error = EXPECT(heddle_strand_create(pool, &life.lanes[lane].strand), 0);
+	if (!error && (life.plan.tour || one_in(dice, 8))) {
+		const struct heddle_io_config config = {.backend = life.plan.seed / 2 % 2 ? HEDDLE_IO_BLOCKING
+											  : HEDDLE_IO_AUTO,
+							.workers = below(dice, 3),
+							.never_spin = one_in(dice, 2)};
+
+		error = EXPECT(heddle_io_create(&config, &life.io), 0);
+	}
 	return !error;
 }
 
@@ -236,6 +247,7 @@ size_t live(const struct plan *plan)
 	enter_phase("destroying");
 	if (life.pool)
 		destroy();
+	REQUIRE(!heddle_io_destroy(life.io));
 	enter_phase("auditing");
 	/* Promises, and what follows them, outlive the pool. */
 	cancel_lingerers();

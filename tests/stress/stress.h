@@ -100,6 +100,7 @@ extern struct life {
 	struct heddle_config config;
 	_Atomic(struct heddle_pool *) pool; /* NULL once it is destroyed */
 	struct heddle_completions *completions;
+	struct heddle_io *io; /* NULL in most lives */
 	struct lane lanes[STRANDS];
 	_Atomic(struct ticket *) shelf[SHELF_SLOTS]; /* accepted tickets with futures, for anyone to use */
 	struct heddle_future *meeting;
@@ -126,6 +127,9 @@ void act_in_every_way(struct actor *actor);
 void submit_somehow(struct actor *actor, struct ticket *ticket);
 /* Returns how many it took. */
 int take_completions(int64_t timeout_ns);
+
+/* transfers.c */
+void transfer(struct actor *actor);
 
 /* ledger.c. Returns NULL once the life has used its tickets up. */
 struct ticket *new_tickets(const struct actor *actor, size_t count);
