@@ -14,6 +14,8 @@
 
 /* Null unless the program is built with ThreadSanitizer, which cannot start threads in the child of a threaded one. */
 void thread_sanitizer_init(void) __asm__("__tsan_init") __attribute__((weak));
+/* Likewise for AddressSanitizer, whose allocator stays locked in the child if another thread was inside it. */
+void address_sanitizer_init(void) __asm__("__asan_init") __attribute__((weak));
 
 SUITE(fork);
 
@@ -180,7 +182,7 @@ static void *churn(void *unused)
 static void use_both_pools(void)
 {
 	use_inherited_pool();
-	if (!thread_sanitizer_init)
+	if (!thread_sanitizer_init && !address_sanitizer_init)
 		use_new_pool();
 }
 
