@@ -3,7 +3,7 @@
  * reaches: once, and from then on. The life is the stress program's tour of every call, so its ledger says that no task
  * is lost, and the injector's books that nothing leaks. Workers make some of the calls, so which is the k-th may vary.
  *
- * Usage: PROGRAM [TOURS]. Each tour has its own configuration, and any four in a row cover the kinds of queue.
+ * Each tour has its own configuration. There are $FAULT_TOURS, by default four, one for each kind of queue.
  */
 #include "../stress/stress.h"
 #include "inject.h"
@@ -52,9 +52,10 @@ static bool live_with_fault(uint64_t seed, enum resource resource, unsigned k, b
 	return reached;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	const unsigned long tours = argc > 1 ? strtoul(argv[1], NULL, 10) : 4;
+	const char *const wanted = getenv("FAULT_TOURS");
+	const unsigned long tours = wanted ? strtoul(wanted, NULL, 10) : 4;
 	const enum resource end = has_uring() ? RESOURCES : URING;
 
 	start_watchdog();

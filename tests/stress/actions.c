@@ -224,9 +224,10 @@ static void pour(struct actor *actor, size_t count)
 
 static void flood(struct actor *actor)
 {
-	const bool roomy = life.config.queue != HEDDLE_QUEUE_HANDOFF && !life.config.compare && !life.plan.tour;
+	const bool quick = life.config.queue != HEDDLE_QUEUE_HANDOFF && !life.config.compare && !life.plan.tour &&
+			   !atomic_load_explicit(&life.pauses, memory_order_relaxed);
 
-	pour(actor, any_size(&actor->dice, actor->driver && roomy ? 15 : 6));
+	pour(actor, any_size(&actor->dice, actor->driver && quick ? 15 : 6));
 }
 
 /* Plugs the workers so that the queue grows, and now and then rests for as long as it takes to shrink again. */

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char usage[] = "Options. The run ends once it has reached every goal; with none, after 2 seconds.\n"
+static const char usage[] = "Options. The run ends once it has reached every goal; with none, after a second.\n"
 			    "  --seconds N   goal: time\n"
 			    "  --tasks N     goal: accepted tasks\n"
 			    "  --lives N     goal: pool lifetimes\n"
@@ -62,7 +62,7 @@ static bool parse(int argc, char **argv)
 		}
 	}
 	if (!settings[SECONDS] && !settings[TASKS] && !settings[LIVES])
-		settings[SECONDS] = 2;
+		settings[SECONDS] = 1;
 	return optind == argc && settings[THREADS] <= MAX_THREADS;
 }
 

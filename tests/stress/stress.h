@@ -109,6 +109,7 @@ extern struct life {
 	atomic_bool closed; /* a shutdown has been asked for */
 	atomic_uint worker_starts, worker_exits, terminations;
 	_Atomic(const char *) phase;
+	atomic_uint pauses; /* that jitter.c has made in this phase */
 } life;
 
 /* life.c. Returns how many tasks were accepted. */

@@ -42,6 +42,7 @@ void pause_ns(int64_t ns)
 void enter_phase(const char *phase)
 {
 	life.phase = phase;
+	life.pauses = 0;
 	phases++;
 }
 
