@@ -56,6 +56,15 @@ void heddle__task_decorate(const struct heddle_pool *pool, struct heddle_task *t
 		task->run = missing_body;
 }
 
+/* A continuation can end after its pool has, and the hooks' context may have gone with the pool. */
+static void call_drop_hook(struct heddle_pool *pool, const struct heddle_task *task, enum heddle_outcome outcome)
+{
+	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
+
+	if (ctl_state(pool_ctl(held)) < HEDDLE_TIDYING)
+		held->config.on_drop(task, outcome, held->config.context);
+}
+
 void heddle__task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending)
 {
 	struct heddle_pool *const pool = run->pool;
@@ -72,7 +81,7 @@ void heddle__task_drop(const struct run *run, struct heddle_future *future, cons
 		return;
 	}
 	if (pool && pool->config.on_drop && !run->has_run)
-		pool->config.on_drop(task, ending->outcome, pool->config.context);
+		call_drop_hook(pool, task, ending->outcome);
 	if (task->done)
 		task->done(task->arg, ending->outcome, ending->status);
 }

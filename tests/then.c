@@ -97,6 +97,28 @@ Test(then, THEN_3_a_continuation_is_discarded_once_its_pool_is_gone)
 	}
 }
 
+Test(then, THEN_3_HOOK_2_no_hook_runs_after_termination)
+{
+	struct heddle_config config = heddle_config_single();
+	struct heddle_future *early = new_promise(), *late = new_promise();
+
+	config.on_drop = note_drop;
+	struct heddle_pool *pool = create_pool(config);
+	struct job *seen = follow(early, pool, new_jobs(1)), *unseen = follow(late, pool, new_jobs(1));
+	struct job *blocker = occupy(pool, 1);
+
+	heddle_shutdown(pool);
+	CHECK_OK(heddle_future_complete(early, 0));
+	let_go(blocker, 1);
+	CHECK_OK(heddle_pool_destroy(pool));
+	CHECK_OK(heddle_future_complete(late, 0));
+	CHECK(seen->drops == 1 && seen->dones == 1);
+	CHECK(unseen->drops == 0 && unseen->dones == 1);
+	heddle_future_release(early);
+	heddle_future_release(late);
+	finish(NULL);
+}
+
 Test(then, THEN_3_END_1_a_continuation_is_discarded_when_no_thread_starts)
 {
 	FOR_EACH_QUEUE (queue) {

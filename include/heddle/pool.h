@@ -55,8 +55,9 @@ static inline int heddle_pool_create(const struct heddle_config *config, struct 
 
 /**
  * Shuts the pool down, cancels periodic timers and those not yet due, waits for the remaining tasks, and frees it. An
- * interrupt does not end the wait. No other call on the pool may begin after this one has, except from its own tasks
- * and hooks. NULL is fine. Returns -EDEADLK, with nothing changed, from the pool's own tasks and hooks.
+ * interrupt does not end the wait. Other threads' calls on the pool must have returned, or have had their task
+ * accepted, or be asleep in a wait; its own tasks and hooks may go on calling it. NULL is fine. Returns -EDEADLK, with
+ * nothing changed, from the pool's own tasks and hooks.
  */
 HEDDLE_API int heddle_pool_destroy(struct heddle_pool *pool);
 
