@@ -11,6 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* A priority queue and io_uring, so that even one tour uses every resource in both builds. */
+#define FIRST_SEED 3
+
 static const char *const resource_names[RESOURCES] = {"allocations", "mappings", "threads", "descriptors",
 						      "io_uring calls"};
 
@@ -62,7 +65,7 @@ int main(void)
 	for (enum resource resource = 0; resource < end; resource++) {
 		unsigned faults = 0;
 
-		for (uint64_t seed = 0; seed < tours; seed++)
+		for (uint64_t seed = FIRST_SEED; seed - FIRST_SEED < tours; seed++)
 			for (int lasting = 0; lasting < 2; lasting++)
 				for (unsigned k = 1; live_with_fault(seed, resource, k, lasting); k++)
 					faults++;

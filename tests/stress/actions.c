@@ -102,6 +102,7 @@ static int submit_behind(struct actor *actor, struct ticket *ticket, const struc
 
 	if (!parent || (parent->lingers && !(actor->driver && future == &ticket->future)))
 		return heddle_submit(life.pool, task, future);
+	ticket->may_be_late = true;
 	ticket->lingers = parent->lingers;
 	return heddle_future_then(parent->future, life.pool, task, future);
 }
@@ -267,6 +268,7 @@ static void invoke(struct actor *actor)
 	for (size_t index = 0; index < count; index++) {
 		const bool sleeps = timeout_ns != HEDDLE_FOREVER && one_in(&actor->dice, 8);
 
+		tickets[index].may_be_late = true;
 		tasks[index] = any_task(actor, &tickets[index],
 					sleeps	    ? DEED_AWAIT_INTERRUPT
 					: index < 4 ? any_deed(actor)

@@ -172,6 +172,7 @@ static void end_ticket(void *arg, enum heddle_outcome outcome, int status)
 	REQUIRE_OF(ticket, !ticket->future || heddle_future_outcome(ticket->future) == HEDDLE_PENDING);
 	ticket->outcome = (uint8_t)outcome;
 	ticket->status = (int16_t)status;
+	ticket->late = ticket->may_be_late && !ticket->runs && life.closed;
 	REQUIRE_OF(ticket, is_plausible(ticket, outcome, status));
 	if (ticket->deed == DEED_CALL_BACK_IN && !ticket->lingers)
 		call_back_in(ticket, 1U << 31);
@@ -207,7 +208,7 @@ static void audit_accepted(const struct ticket *ticket)
 	REQUIRE_OF(ticket, !(marks & MARK_DECORATED) == (ticket->loose || !life.config.decorate));
 	if (marks & MARK_HANDED_BACK)
 		REQUIRE_OF(ticket, !ticket->runs || ticket->deed >= DEED_REPEAT_THRICE);
-	else
+	else if (!ticket->late)
 		REQUIRE_OF(ticket, !(marks & MARK_DROPPED) == (ticket->runs || ticket->loose));
 	if (ticket->future)
 		check_ending(ticket, heddle_future_outcome(ticket->future), heddle_future_status(ticket->future));

@@ -202,8 +202,8 @@ static bool create(uint64_t *dice)
 	for (size_t lane = 0; !error && lane < STRANDS; lane++)
 		error = EXPECT(heddle_strand_create(pool, &life.lanes[lane].strand), 0);
 	if (!error && (life.plan.tour || one_in(dice, 8))) {
-		const struct heddle_io_config config = {.backend = life.plan.seed / 2 % 2 ? HEDDLE_IO_BLOCKING
-											  : HEDDLE_IO_AUTO,
+		const struct heddle_io_config config = {.backend = (life.plan.seed + 1) / 2 % 2 ? HEDDLE_IO_BLOCKING
+												: HEDDLE_IO_AUTO,
 							.workers = below(dice, 3),
 							.never_spin = one_in(dice, 2)};
 

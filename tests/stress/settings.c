@@ -89,7 +89,7 @@ static void on_failure(const struct heddle_task *task, int status, void *context
 static void on_drop(const struct heddle_task *task, enum heddle_outcome outcome, void *context)
 {
 	(void)context;
-	REQUIRE(outcome >= HEDDLE_CANCELLED);
+	REQUIRE(outcome >= HEDDLE_CANCELLED && !has_terminated());
 	mark(ticket_of(task->arg), MARK_DROPPED, 0, NOT_WAITING | MARK_RAN);
 }
 

@@ -64,15 +64,17 @@ struct ticket {
 	uint8_t deed, depth;
 	uint8_t strand; /* from 1 */
 	bool has_done;
-	bool loose;		      /* it has no pool */
-	bool lingers;		      /* it may wait until the pool is shut down */
-	uint16_t driver;	      /* from 1 */
-	int64_t earliest_ns;	      /* unless 0, the timer is never moved */
+	bool loose;	     /* it has no pool */
+	bool may_be_late;    /* a continuation or part of a bulk call, which can end after its pool has terminated */
+	bool lingers;	     /* it may wait until the pool is shut down */
+	uint16_t driver;     /* from 1 */
+	int64_t earliest_ns; /* unless 0, the timer is never moved */
 	struct heddle_future *future; /* unless NULL, kept until the audit */
 	/* The task's. */
 	unsigned runs;
 	int16_t returned, status;
 	uint8_t outcome;
+	bool late; /* it may have ended after its pool, which then calls no hook */
 };
 
 /* Whoever makes calls. */

@@ -25,7 +25,7 @@ static void begin(struct actor *actor, struct transfer *transfer)
 		EXPECT(heddle_io_submit(life.io, &transfer->request, NULL, &transfer->future), 0);
 		return;
 	}
-	ticket->has_done = true;
+	ticket->has_done = ticket->may_be_late = true;
 
 	const struct heddle_task task = task_of(ticket);
 
