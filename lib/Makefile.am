@@ -39,6 +39,7 @@ lib_policy_sources = \
 lib_linux_sources = \
 	lib/linux/alarm.c \
 	lib/linux/idle.c \
+	lib/linux/pace.c \
 	lib/linux/queue.c \
 	lib/linux/rcu.c \
 	lib/linux/ring.c \

@@ -272,7 +272,7 @@ static int submit_chunk(struct call *call)
 	int error = 0;
 
 	for (size_t offset = 0, index = call->submitted; offset < count; offset++, index++) {
-		jobs[offset] = job_for(pool, index << JOB_KIND_BITS | JOB_BULK, bulk, bulk->tasks[index].priority,
+		job_init(&jobs[offset], pool, index << JOB_KIND_BITS | JOB_BULK, bulk, bulk->tasks[index].priority,
 				       bulk->places ? &bulk->places[index] : NULL);
 		if (PROBE_ATTACHED(submit))
 			PROBE(submit, pool, bulk->stamp + 2 * index, bulk->tasks[index].name, bulk->tasks[index].run);

@@ -96,6 +96,7 @@ void heddle__completions_push(struct heddle_completions *completions, struct hed
 	struct link *top = atomic_load_explicit(&completions->top, relaxed);
 	bool referenced = false;
 
+	future_leave_trail(future);
 	do {
 		if (top == &bottoms[CLOSED] || completions->generation != heddle__generation) {
 			heddle_future_release(future);
@@ -125,14 +126,8 @@ static void gather(struct heddle_completions *completions, enum bottom bottom)
 	struct link *link = atomic_exchange_explicit(&completions->top, &bottoms[bottom], seq_cst);
 	const bool any = !is_bottom(link);
 
-	while (!is_bottom(link)) {
-		struct link *const next = link->next;
-
-		prefetch_for_write(future_of_link(link));
-		link->next = completions->waiting;
-		completions->waiting = link;
-		link = next;
-	}
+	while (!is_bottom(link))
+		link = future_unstack(link, &completions->waiting);
 	completions->signals += any && link == &bottoms[ARMED_POLLED];
 }
 

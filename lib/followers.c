@@ -10,9 +10,10 @@
 static int start_continuation(struct heddle_future *future)
 {
 	struct heddle_pool *const pool = future->pool;
-	const struct job job = future_job(future);
 	bool needs_tending = false;
+	struct job job;
 
+	future_job(&job, future);
 	future_set_stamp(future, stamp_task(pool, &future->task));
 
 	int error = heddle__enqueue_accepted(pool, &job, &needs_tending);

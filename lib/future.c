@@ -4,6 +4,8 @@
 #include "base/word_lock.h"
 #include "completions.h"
 
+THREAD_LOCAL struct trail heddle__trail;
+
 struct heddle_future *heddle_future_retain(struct heddle_future *future)
 {
 	atomic_fetch_add_explicit(&future->references, 1, relaxed);
@@ -143,8 +145,7 @@ bool heddle__future_drop_held(struct heddle_future *future, const struct ending 
 
 void heddle__future_run_held(struct worker *worker, struct heddle_future *future)
 {
-	prefetch_for_write(future);
-	prefetch_for_write(&future->timer.stamp);
+	cell_prefetch(future);
 
 	const bool expired = task_expired(&future->task, (int64_t)future_stamp(future));
 
@@ -158,7 +159,11 @@ void heddle__future_run_held(struct worker *worker, struct heddle_future *future
 
 static void run_job(struct heddle_pool *pool, struct worker *worker, const struct job *job)
 {
-	(void)pool;
+	/* In a stream of futures each is still in its submitter's cache. A lone one is not worth the look ahead. */
+	const void *const upcoming = worker && worker->idler.pace.streaming ? queue_upcoming(&pool->queue) : NULL;
+
+	if (upcoming)
+		cell_prefetch(upcoming);
 	heddle__future_run_held(worker, job->task.arg);
 }
 

@@ -68,6 +68,37 @@ static inline struct heddle_future *future_of_link(struct link *link)
 	return container_of(link, struct heddle_future, timer.link);
 }
 
+#define TRAIL_LENGTH 8
+
+extern THREAD_LOCAL struct trail {
+	unsigned count;
+	struct link *links[TRAIL_LENGTH];
+} heddle__trail;
+
+/*
+ * For a future that is about to go on a stack which another thread will walk, at one cache miss after another. Its
+ * spare pointer gets the future that this thread stacked a few calls ago, so that the walker can fetch ahead.
+ */
+static inline void future_leave_trail(struct heddle_future *future)
+{
+	struct link **const slot = &heddle__trail.links[heddle__trail.count++ % TRAIL_LENGTH];
+
+	future->timer.link.from = (struct link **)*slot;
+	*slot = &future->timer.link;
+}
+
+/* Moves the top of such a stack to the front of `list`, and returns the rest of the stack. */
+static inline struct link *future_unstack(struct link *top, struct link **list)
+{
+	struct link *const rest = top->next;
+
+	if (top->from)
+		cell_prefetch(future_of_link((struct link *)top->from));
+	top->next = *list;
+	*list = top;
+	return rest;
+}
+
 /* Returns NULL when out of memory. */
 static ALWAYS_INLINE struct heddle_future *future_new(unsigned kind, const struct heddle_task *task,
 						      struct heddle_pool *pool, unsigned references)
@@ -80,7 +111,7 @@ static ALWAYS_INLINE struct heddle_future *future_new(unsigned kind, const struc
 	atomic_init(&future->references, references);
 	future->kind = (uint8_t)kind;
 	future->generation = heddle__generation;
-	future->task = *task;
+	task_copy(&future->task, task);
 	future->pool = pool;
 	future->interrupt = (struct interrupt){0};
 	future->followers = NULL;
@@ -131,9 +162,9 @@ static inline void future_set_stamp(struct heddle_future *future, uint64_t stamp
 	atomic_store_explicit(&future->timer.stamp, stamp, relaxed);
 }
 
-static inline struct job future_job(struct heddle_future *future)
+static ALWAYS_INLINE void future_job(struct job *job, struct heddle_future *future)
 {
-	return job_for(future->pool, JOB_FUTURE, future, future->task.priority, &future->place);
+	job_init(job, future->pool, JOB_FUTURE, future, future->task.priority, &future->place);
 }
 
 /* Pairs with the change that announces the end, and with each claim. */

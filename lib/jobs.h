@@ -44,16 +44,15 @@ static inline const struct heddle_task *job_task(const struct job *job)
 }
 
 /* A FIFO needs neither priority nor place, and a job without them fills fewer words of its slot. */
-static inline struct job job_for(const struct heddle_pool *pool, uint64_t note, void *object, int64_t priority,
-				 size_t *place)
+static ALWAYS_INLINE void job_init(struct job *job, const struct heddle_pool *pool, uint64_t note, void *object,
+				   int64_t priority, size_t *place)
 {
-	struct job job = {.note = note, .task.arg = object};
-
+	job->note = note;
+	job->task = (struct heddle_task){.arg = object};
 	if (unlikely(pool->config.queue == HEDDLE_QUEUE_PRIORITY)) {
-		job.task.priority = priority;
-		job.place = pool->compares ? place : NULL;
+		job->task.priority = priority;
+		job->place = pool->compares ? place : NULL;
 	}
-	return job;
 }
 
 size_t heddle__job_drop(struct heddle_pool *pool, const struct job *job, const struct ending *ending);

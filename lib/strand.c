@@ -62,11 +62,13 @@ void heddle_strand_release(struct heddle_strand *strand)
 }
 
 /* In a priority queue the job ranks as its first task, and moves to the front if that is cancelled. */
-static struct job strand_job(struct heddle_strand *strand, struct link *first)
+static int enqueue(struct heddle_strand *strand, struct link *first, bool *needs_tending)
 {
 	struct heddle_future *const future = future_of_link(first);
+	struct job job;
 
-	return job_for(strand->pool, JOB_STRAND, strand, future->task.priority, &future->place);
+	job_init(&job, strand->pool, JOB_STRAND, strand, future->task.priority, &future->place);
+	return heddle__enqueue_accepted(strand->pool, &job, needs_tending);
 }
 
 /* For the job's holder. If there are no more tasks, the job is gone and the strand may be too. */
@@ -81,8 +83,8 @@ static bool has_tasks(struct heddle_strand *strand)
 	strand->arrivals = NULL;
 	strand->has_job = arrivals;
 	unlock_and_reap(strand);
-	if (arrivals)
-		strand->ready = list_reverse(arrivals, NULL, NULL);
+	for (struct link *link = arrivals; link;)
+		link = future_unstack(link, &strand->ready);
 	return arrivals;
 }
 
@@ -141,11 +143,10 @@ size_t heddle__strands_drop(struct heddle_strand *seized, const struct ending *e
 static bool give_way(struct heddle_strand *strand)
 {
 	struct heddle_pool *const pool = strand->pool;
-	const struct job job = strand_job(strand, strand->ready);
 	bool needs_tending = false;
 
 	if ((!queue_ready(&pool->queue) && !deadline_passed(timers_due(&pool->timers))) ||
-	    heddle__enqueue_accepted(pool, &job, &needs_tending))
+	    enqueue(strand, strand->ready, &needs_tending))
 		return false;
 	if (needs_tending)
 		heddle__tend(pool);
@@ -193,17 +194,17 @@ const struct job_methods heddle__strand_jobs = {run_job, drop_job, job_is_spent,
 static int append(struct heddle_strand *strand, struct heddle_future *future, bool *full)
 {
 	struct heddle_pool *const pool = strand->pool;
-	const struct job job = strand_job(strand, &future->timer.link);
 	bool needs_tending = false;
 	int error = 0;
 
+	future_leave_trail(future);
 	lock_take(&strand->lock);
 	*full = pool->config.queue == HEDDLE_QUEUE_BOUNDED &&
 		strand->submitted - atomic_load_explicit(&strand->taken, relaxed) >= pool->config.capacity;
 	if (*full)
 		error = -EAGAIN;
 	else if (!strand->has_job)
-		error = heddle__enqueue_accepted(pool, &job, &needs_tending);
+		error = enqueue(strand, &future->timer.link, &needs_tending);
 	if (!error) {
 		future->timer.link.next = strand->arrivals;
 		strand->arrivals = &future->timer.link;

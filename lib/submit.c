@@ -19,7 +19,7 @@ static ALWAYS_INLINE int make_job(struct heddle_pool *pool, struct job *job, str
 	if (unlikely(!made))
 		return -ENOMEM;
 	future_set_stamp(made, stamp_task(pool, &job->task));
-	*job = future_job(made);
+	future_job(job, made);
 	return 0;
 }
 

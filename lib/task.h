@@ -37,10 +37,32 @@ static ALWAYS_INLINE uint64_t stamp_task(const struct heddle_pool *pool, const s
 	return needs_stamp(task, sampled) ? heddle__stamp_task(pool, task, sampled) : 0;
 }
 
+/*
+ * Word by word, because the task has usually just been written that way. A wider load cannot take its bytes from those
+ * stores, and would wait for every earlier store to reach the cache, misses included.
+ */
+static ALWAYS_INLINE void task_copy(struct heddle_task *to, const struct heddle_task *from)
+{
+	const volatile struct heddle_task *const task = from;
+
+	to->run = task->run;
+	to->arg = task->arg;
+	to->done = task->done;
+	to->name = task->name;
+	to->priority = task->priority;
+	to->start_within_ns = task->start_within_ns;
+}
+
+_Static_assert(sizeof(struct heddle_task) == 4 * sizeof(void *) + 2 * sizeof(int64_t), "task_copy() names every field");
+
 /* Copies a caller's task. Returns false if it is invalid. */
 static ALWAYS_INLINE bool task_import(struct heddle_task *task, const struct heddle_task *theirs, size_t size)
 {
-	return theirs && sized_import(task, sizeof(*task), theirs, size) && task->run && task->start_within_ns >= 0;
+	if (likely(theirs && size == sizeof(*task)))
+		task_copy(task, theirs);
+	else if (!theirs || !sized_import(task, sizeof(*task), theirs, size))
+		return false;
+	return task->run && task->start_within_ns >= 0;
 }
 
 static inline const struct heddle_task *task_at(const struct heddle_task *tasks, size_t size, size_t index)

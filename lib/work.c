@@ -42,11 +42,9 @@ static NEVER_INLINE bool run_timer(struct worker *worker, int64_t now_ns)
 	return future;
 }
 
-static ALWAYS_INLINE bool run_due_timer(struct worker *worker)
+static NEVER_INLINE bool run_timer_if_due(struct worker *worker, int64_t due_ns)
 {
-	const int64_t due_ns = timers_due(&worker->pool->timers);
-
-	if (likely(due_ns == HEDDLE_FOREVER) || clock_coarse() < due_ns - COARSE_LAG_NS)
+	if (clock_coarse() < due_ns - COARSE_LAG_NS)
 		return false;
 
 	const int64_t now_ns = clock_now();
@@ -54,20 +52,33 @@ static ALWAYS_INLINE bool run_due_timer(struct worker *worker)
 	return now_ns >= due_ns && run_timer(worker, now_ns);
 }
 
-static ALWAYS_INLINE bool run_queued_job(struct worker *worker)
+static ALWAYS_INLINE bool run_due_timer(struct heddle_pool *pool, struct worker *worker)
 {
-	struct heddle_pool *const pool = worker->pool;
+	const int64_t due_ns = timers_due(&pool->timers);
+
+	return unlikely(due_ns != HEDDLE_FOREVER) && run_timer_if_due(worker, due_ns);
+}
+
+static size_t measure_queue(void *queue)
+{
+	return queue_size(queue);
+}
+
+static ALWAYS_INLINE bool run_queued_job(struct heddle_pool *pool, struct worker *worker)
+{
 	struct job job;
 
-	if (!queue_pop(&pool->queue, &job))
+	if (unlikely(!queue_pop(&pool->queue, &job)))
 		return false;
 	/* The job took the vacancy when it was queued. */
 	worker->vacant = false;
-	if (worker->searching)
+	if (unlikely(worker->searching))
 		stop_searching(worker, true);
 	event_signal(&pool->room);
 	PAUSE("dequeued");
 	job_run(pool, worker, &job);
+	if (unlikely(!worker->idler.pace.countdown--))
+		heddle__idle_pace(&pool->idle, &worker->idler.pace, measure_queue, &pool->queue);
 	return true;
 }
 
@@ -149,10 +160,7 @@ static int64_t consider_retiring(struct worker *worker)
 static void begin_idling(struct worker *worker)
 {
 	struct idler *const idler = &worker->idler;
-	const uint64_t completed = atomic_load_explicit(&worker->completed, relaxed);
 
-	idler->chasing = !worker->searching && completed - worker->completed_when_idle > 1;
-	worker->completed_when_idle = completed;
 	worker_search(worker);
 	idler->now_ns = clock_now();
 	if (!idler->since_ns)
@@ -200,6 +208,17 @@ static NEVER_INLINE void run_first(struct worker *worker)
 	job_run(worker->pool, worker, &first);
 }
 
+/* Runs queued jobs for as long as there is nothing else to think about. Returns false if the queue ran dry. */
+static ALWAYS_INLINE bool run_jobs(struct heddle_pool *pool, struct worker *worker, uint64_t ctl, unsigned changes)
+{
+	do {
+		if (!run_queued_job(pool, worker))
+			return false;
+	} while (likely(pool_ctl(pool) == ctl && timers_due(&pool->timers) == HEDDLE_FOREVER && !pool->elastic &&
+			atomic_load_explicit(&pool->changes, relaxed) == changes && !pool_inherited(pool)));
+	return true;
+}
+
 void heddle__work(struct worker *worker)
 {
 	struct heddle_pool *const pool = worker->pool;
@@ -208,6 +227,9 @@ void heddle__work(struct worker *worker)
 	if (worker->has_first)
 		run_first(worker);
 	while (!worker->retired && !pool_inherited(pool)) {
+		const uint64_t ctl = pool_ctl(pool);
+		const unsigned changes = atomic_load_explicit(&pool->changes, acquire);
+
 		if (unlikely(must_leave(pool)) &&
 		    heddle__worker_retire(worker, ctl_dismisses(pool_ctl(pool)) ? 0 : pool_sizes(pool).max))
 			return;
@@ -215,8 +237,8 @@ void heddle__work(struct worker *worker)
 		/* Timers and jobs take turns, so that neither starves the other. */
 		const bool jobs_first = timer_had_turn;
 
-		timer_had_turn = !jobs_first && run_due_timer(worker);
-		if (!timer_had_turn && !run_queued_job(worker) && !jobs_first)
+		timer_had_turn = !jobs_first && run_due_timer(pool, worker);
+		if (!timer_had_turn && !run_jobs(pool, worker, ctl, changes) && !jobs_first)
 			idle(worker);
 	}
 }

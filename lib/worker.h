@@ -27,7 +27,6 @@ struct worker {
 	bool has_first;
 	bool retired; /* its count has become a hold */
 	unsigned changes_seen;
-	uint64_t completed_when_idle;
 	struct job first;
 	struct frame frame;
 	struct idler idler;

@@ -128,6 +128,8 @@ void *heddle__cell_refill(void)
 	memcpy(cache->cells, depot.crates[crate].cells, sizeof(depot.crates[crate].cells));
 	push(&depot.empty, crate);
 	cache->count = CELL_BATCH - 1;
+	for (unsigned ahead = 0; ahead <= CELLS_AHEAD; ahead++)
+		cell_prefetch(cache->cells[cache->count - ahead]);
 	return cache->cells[CELL_BATCH - 1];
 }
 

@@ -6,6 +6,7 @@
 /* With malloc's header this is 144 bytes. */
 #define CELL_BYTES 136
 #define CELL_BATCH 64
+#define CELLS_AHEAD 12
 
 struct cell_cache {
 	unsigned count, limit;
@@ -21,6 +22,13 @@ void heddle__cell_spill(void *cell);
 /* Gives the shared cells, and the calling thread's, back to malloc. */
 void heddle__cells_trim(void);
 
+static inline void cell_prefetch(const void *cell)
+{
+	prefetch_for_write(cell);
+	prefetch_for_write((const char *)cell + 64);
+	prefetch_for_write((const char *)cell + 128);
+}
+
 /* Returns NULL when out of memory. */
 static inline void *cell_alloc(void)
 {
@@ -29,13 +37,8 @@ static inline void *cell_alloc(void)
 	if (unlikely(!cache->count))
 		return heddle__cell_refill();
 	/* Cells often come back from another CPU, so ask for them a few allocations ahead. */
-	if (cache->count > 4) {
-		const char *const later = cache->cells[cache->count - 5];
-
-		prefetch_for_write(later);
-		prefetch_for_write(later + CELL_BYTES / 2);
-		prefetch_for_write(later + CELL_BYTES - 1);
-	}
+	if (cache->count > CELLS_AHEAD)
+		cell_prefetch(cache->cells[cache->count - CELLS_AHEAD - 1]);
 	return cache->cells[--cache->count];
 }
 

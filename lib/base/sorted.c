@@ -11,6 +11,7 @@
 
 #define FIRST_CAPACITY 1024
 #define MAX_CAPACITY ((size_t)1 << 31)
+#define HUGE_PAGE_CAPACITY ((size_t)1 << 20)
 #define MAX_OPEN_RUNS 8192
 
 struct sorted_run {
@@ -129,6 +130,8 @@ static int grow(struct sorted *sorted, size_t capacity)
 
 	if (nodes == MAP_FAILED)
 		return -ENOMEM;
+	if (capacity >= HUGE_PAGE_CAPACITY)
+		madvise(nodes, capacity * sizeof(*nodes), MADV_HUGEPAGE);
 	if (heap_resize(&sorted->heap, capacity)) {
 		munmap(nodes, mapping_bytes(capacity));
 		return -ENOMEM;

@@ -96,6 +96,9 @@ bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_
 /* Polls `ready` and the due time for as long as the spin mode allows. */
 enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool (*ready)(void *context), void *context);
 
+/* Call when the countdown of jobs runs out. It may pause for microseconds. `measure` gives the queue's depth. */
+void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(void *context), void *context);
+
 /*
  * Parking has three steps: a searcher prepares, which may make it the leader; looks for work once more and sleeps only
  * if there is none; and finishes, as a searcher again.

@@ -76,6 +76,12 @@ static inline bool queue_ready(struct queue *queue)
 	return ring_ready(&queue->ring) || queue_held(queue);
 }
 
+/* The argument of a job that is soon to be taken, or NULL. Fit only for prefetching. */
+static inline const void *queue_upcoming(struct queue *queue)
+{
+	return ring_upcoming(&queue->ring);
+}
+
 /* Exact at rest, and never 0 while a job is in the queue throughout the call. */
 static inline size_t queue_size(struct queue *queue)
 {

@@ -12,6 +12,9 @@
 
 /* About 1.5 us. A thread that stays away that long lets its rival work through many jobs with the line to itself. */
 #define MAX_BACKOFF 64
+#define MIN_GIVE_WAY 32
+#define MAX_GIVE_WAY 768
+#define CLOSE_COLLISION 128
 
 /* The first lap crosses the point where positions wrap, so that every test does. */
 #define FIRST_POSITION (-256 * RING_STEP)
@@ -170,11 +173,34 @@ static void end_trim(struct ring *ring)
 	atomic_store_explicit(&ring->trimming, false, release);
 }
 
+/*
+ * Consumers that collide again within a few jobs are running tasks so short that one does better alone, with the lines
+ * to itself. So the pause doubles while that goes on, and shrinks again when collisions are a coincidence.
+ */
+static void give_way(struct ring *ring)
+{
+	static THREAD_LOCAL struct {
+		uint64_t head; /* after the last pause */
+		unsigned pauses;
+	} last;
+	const uint64_t since = (uint64_t)ring_distance(last.head, atomic_load_explicit(&ring->head, relaxed));
+
+	last.pauses = since < CLOSE_COLLISION ? (unsigned)min_size(2 * last.pauses + MIN_GIVE_WAY, MAX_GIVE_WAY) : last.pauses / 2;
+	cpu_relax(last.pauses);
+
+	const uint64_t head = atomic_load_explicit(&ring->head, relaxed);
+
+	/* The rival has hardly moved, so its tasks are long and the pause was a waste. */
+	if (16 * (uint64_t)(ring_distance(last.head, head) - (int64_t)since) < last.pauses)
+		last.pauses = 0;
+	last.head = head;
+}
+
 bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided)
 {
-	for (unsigned pauses = MAX_BACKOFF;;) {
+	for (;;) {
 		if (collided)
-			back_off(&pauses);
+			give_way(ring);
 
 		uint64_t head = atomic_load_explicit(&ring->head, acquire);
 		const enum ring_attempt attempt = ring_try_pop(ring, head, job);

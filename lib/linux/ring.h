@@ -27,6 +27,9 @@
 #define RING_LEVELS 24
 #define RING_FIRST_SHIFT 9
 
+/* Fetching this many jobs ahead hides the time that a line takes between distant CPUs. */
+#define RING_AHEAD 16
+
 #define RING_CLOSED UINT64_C(1) /* in the tail: no more claims */
 #define RING_FROZEN UINT64_C(1) /* in the head: a filter is moving jobs */
 #define RING_LEVEL_SHIFT 2
@@ -171,7 +174,7 @@ static ALWAYS_INLINE void ring_publish(struct ring *ring, const struct ring_clai
 		const struct spot spot = ring_spot(ring, claim->first + index * RING_STEP);
 
 		PAUSE("publish");
-		prefetch_for_write((const char *)spot.slot + 8 * sizeof(struct slot));
+		prefetch_for_write((const char *)spot.slot + RING_AHEAD * sizeof(struct slot));
 		slot_write(spot, &jobs[index]);
 	}
 }
@@ -191,6 +194,7 @@ static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t 
 	if (unlikely((tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
 		return RING_NOT_READY;
 	slot_read(spot.slot, tag, job);
+	__builtin_prefetch((const char *)spot.slot + RING_AHEAD * sizeof(struct slot));
 	PAUSE("pop");
 	/* Releases the slot to producers, and is sequentially consistent for those who wait for room. */
 	return atomic_compare_exchange_strong_explicit(&ring->head, &head, head + RING_STEP, seq_cst, relaxed)
@@ -217,6 +221,18 @@ static inline bool ring_ready(struct ring *ring)
 		return false;
 	return (atomic_load_explicit(&spot.slot->tag, relaxed) & TAG_LAP) == spot.lap ||
 	       ring_distance(head, atomic_load_explicit(&ring->levels[ring_level(head)].exit, relaxed)) == 0;
+}
+
+/* The argument of a job that is soon to be taken, or NULL. Fit only for prefetching. */
+static inline const void *ring_upcoming(struct ring *ring)
+{
+	const struct spot spot = ring_spot(ring, atomic_load_explicit(&ring->head, acquire) + RING_AHEAD / 2 * RING_STEP);
+	struct job job;
+
+	if ((atomic_load_explicit(&spot.slot->tag, relaxed) & TAG_LAP) != spot.lap)
+		return NULL;
+	slot_read(spot.slot, 0, &job);
+	return job.task.arg;
 }
 
 /* Claimed jobs count. */

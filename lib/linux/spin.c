@@ -13,7 +13,6 @@
 #define LONG_GAP_NS (500 * MICROSECOND) /* longer gaps count as this, so that a burst is noticed soon */
 #define MIN_SPIN_NS (30 * MICROSECOND)
 #define GAPS_COVERED 8
-#define CHASE_PAUSES 64
 
 bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)
 {
@@ -88,9 +87,6 @@ enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool 
 
 	if (!hopes && !awaits_timer)
 		return SPIN_TIRED;
-	/* Right behind a producer, each slot would cross between the CPUs several times. Let it get ahead. */
-	if (idler->chasing)
-		cpu_relax(CHASE_PAUSES);
 
 	const bool found =
 		poll_until(idle, idler, max_i64(hopes ? hope_ns : 0, awaits_timer ? due_ns : 0), ready, context);

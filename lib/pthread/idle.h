@@ -76,6 +76,14 @@ static inline enum spin_result heddle__idle_spin(struct idle *idle, struct idler
 	return ready(context) ? SPIN_FOUND : SPIN_TIRED;
 }
 
+static inline void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(void *context), void *context)
+{
+	(void)idle;
+	(void)measure;
+	(void)context;
+	pace->countdown = UINT32_MAX;
+}
+
 static inline bool heddle__idle_woke_early(struct idle *idle, const struct idler *idler)
 {
 	(void)idle;

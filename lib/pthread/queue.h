@@ -47,6 +47,12 @@ static inline bool queue_ready(struct queue *queue)
 	return queue_size(queue);
 }
 
+static inline const void *queue_upcoming(struct queue *queue)
+{
+	(void)queue;
+	return NULL;
+}
+
 static inline void queue_close(struct queue *queue)
 {
 	lock_take(&queue->lock);
