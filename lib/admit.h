@@ -36,6 +36,8 @@ static ALWAYS_INLINE bool admit_quickly(struct heddle_pool *pool, const struct j
 {
 	struct queue_claim claim;
 
+	/* A worker that has just gone idle has the lines that are needed here. Ask for them together. */
+	idle_warm(&pool->idle);
 	if (unlikely(!is_staffed(pool) || pool->elastic || !queue_try_claim(&pool->queue, &claim)))
 		return false;
 	if (unlikely(publish(pool, &claim, job, pool_sizes(pool).floor)))

@@ -14,6 +14,7 @@ static void stop_searching(struct worker *worker, bool found_task)
 
 	PAUSE("found");
 	worker->searching = false;
+	queue_warm(&pool->queue);
 	if (heddle__idle_end_search(&pool->idle, &worker->idler, found_task) &&
 	    (queue_size(&pool->queue) || timers_lack_leader(pool)))
 		heddle__idle_wake_one(&pool->idle);

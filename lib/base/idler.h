@@ -2,18 +2,18 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "base/patience.h"
 
 struct idler {
 	unsigned seat;	  /* below HEDDLE_MAX_WORKERS + 1024; the lowest sleeper is woken first */
 	unsigned ticket;  /* the idle primitive's */
 	bool leading;	  /* between idle_prepare() and idle_finish(): it sleeps until the alarm too */
-	bool crowded;	  /* it was last woken on its waker's CPU */
 	int64_t since_ns; /* when it last ran out of work */
 	int64_t now_ns;	  /* its latest reading of the clock */
 	struct pace {
 		unsigned countdown, stride; /* jobs until the next look at the queue's depth, and since the last */
 		unsigned pauses;
-		unsigned penalty, skips; /* looks that go without a pause, after one was in vain */
+		struct patience patience;
 		int64_t looked_ns;
 		bool streaming; /* the last look found jobs far ahead */
 	} pace;

@@ -10,7 +10,6 @@
 #include "base/clock.h"
 
 #include <limits.h>
-#include <sched.h>
 
 void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, const _Atomic int64_t *due_ns)
 {
@@ -20,6 +19,7 @@ void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, 
 		idle->max_spinners = 1;
 	else if (spin == HEDDLE_SPIN_ADAPTIVE && cpus > 1)
 		idle->max_spinners = 1 + cpus / 16;
+	atomic_init(&idle->submitter_cpu, -1);
 	atomic_init(&idle->gap_ns, MILLISECOND);
 	heddle__alarm_init(&idle->alarm, spin == HEDDLE_SPIN_ADAPTIVE, idle->max_spinners);
 }
@@ -72,7 +72,6 @@ void heddle__idle_wake_one(struct idle *idle)
 		if (!atomic_compare_exchange_weak_explicit(&idle->counts, &counts, counts + IDLE_SEARCHER, seq_cst,
 							   seq_cst))
 			continue;
-		atomic_store_explicit(&idle->waker_cpu, sched_getcpu(), relaxed);
 		for (atomic_uint *word; (word = first_parked(idle, &bit));)
 			if (rouse(idle, word, bit))
 				return;
@@ -164,5 +163,4 @@ void heddle__idle_finish(struct idle *idle, struct idler *idler)
 		count_own(&idler->wakes, 1);
 	else
 		atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER - IDLE_PARKED, seq_cst);
-	idler->crowded = woken && atomic_load_explicit(&idle->waker_cpu, relaxed) == sched_getcpu();
 }

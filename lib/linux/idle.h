@@ -30,7 +30,7 @@ struct idle {
 	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
 	/* What the spinners share. Submitters touch this line only to wake a worker. */
 	CACHE_ALIGNED atomic_uint spinners;
-	atomic_int waker_cpu;
+	atomic_int submitter_cpu; /* of the last thread outside the pool that woke a worker */
 	_Atomic int64_t gap_ns; /* a moving average of how long a search takes to find a task */
 	enum heddle_spin spin;
 	unsigned max_spinners;
@@ -67,6 +67,12 @@ static inline bool idle_wants_wake(uint64_t counts)
 	return (uint32_t)counts == 0 && counts != 0;
 }
 
+/* Starts fetching what idle_needs_wake() reads. */
+static inline void idle_warm(const struct idle *idle)
+{
+	__builtin_prefetch(&idle->counts);
+}
+
 /* Ask after adding work. If true, call heddle__idle_wake_one(). */
 static inline bool idle_needs_wake(struct idle *idle)
 {
@@ -80,6 +86,10 @@ static inline bool idle_has_leader(struct idle *idle)
 
 /* Makes sure that a worker is searching, unless all are busy. */
 void heddle__idle_wake_one(struct idle *idle);
+
+/* The same for a submitter, which first gives a busy worker a moment to come back. */
+void heddle__idle_wake_soon(struct idle *idle, bool from_outside);
+
 void heddle__idle_wake_all(struct idle *idle);
 
 /* Call after bringing the due time forward. */

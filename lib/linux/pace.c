@@ -17,7 +17,6 @@
 #define MIN_PAUSES 64
 #define MAX_PAUSES 512
 #define PAUSES_PER_ARRIVAL 16
-#define MAX_PENALTY 255
 
 static size_t let_ahead(struct pace *pace, size_t depth, size_t (*measure)(void *context), void *context)
 {
@@ -29,8 +28,7 @@ static size_t let_ahead(struct pace *pace, size_t depth, size_t (*measure)(void 
 	const bool paid = grown >= depth + pauses / PAUSES_PER_ARRIVAL;
 
 	pace->pauses = paid ? (unsigned)min_size(2 * pauses, MAX_PAUSES) : 0;
-	pace->penalty = paid ? pace->penalty / 2 : (2 * pace->penalty + 1) & MAX_PENALTY;
-	pace->skips = paid ? 0 : pace->penalty;
+	patience_learn(&pace->patience, paid);
 	return grown;
 }
 
@@ -43,14 +41,12 @@ void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(v
 		return;
 	}
 	if (clock_now() - pace->looked_ns < QUICK_JOB_NS * (int64_t)pace->stride) {
-		if (pace->skips)
-			pace->skips--;
-		else if ((depth = measure(context)) < 2 * LEAD)
+		if (patience_allows(&pace->patience) && (depth = measure(context)) < 2 * LEAD)
 			depth = let_ahead(pace, depth, measure, context);
 	} else {
 		pace->pauses = 0;
 	}
-	pace->streaming = depth >= MIN_STRIDE || pace->skips;
+	pace->streaming = depth >= MIN_STRIDE || pace->patience.skips;
 	pace->countdown = pace->stride = depth > LEAD + MIN_STRIDE ? (unsigned)min_size(depth - LEAD, MAX_STRIDE) : MIN_STRIDE;
 	pace->looked_ns = clock_now();
 }

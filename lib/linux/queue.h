@@ -82,6 +82,12 @@ static inline const void *queue_upcoming(struct queue *queue)
 	return ring_upcoming(&queue->ring);
 }
 
+/* Starts fetching what queue_size() reads. */
+static inline void queue_warm(const struct queue *queue)
+{
+	__builtin_prefetch(&queue->ring.tail);
+}
+
 /* Exact at rest, and never 0 while a job is in the queue throughout the call. */
 static inline size_t queue_size(struct queue *queue)
 {

@@ -158,9 +158,10 @@ static ALWAYS_INLINE bool ring_try_claim(struct ring *ring, size_t count, struct
 {
 	/* Pairs with the release in heddle__ring_claim(): the slots behind this head are no longer read. */
 	const uint64_t head = atomic_load_explicit(&ring->head_seen, acquire);
-	uint64_t tail = atomic_load_explicit(&ring->tail, relaxed);
+	uint64_t tail = atomic_load_explicit(&ring->tail, acquire);
 
 	*claim = (struct ring_claim){.first = tail, .count = count};
+	prefetch_for_write(ring_spot(ring, tail).slot);
 	PAUSE("claim");
 	return !(tail & RING_CLOSED) &&
 	       ((tail - head) >> RING_POSITION_SHIFT) + count <= ring->levels[ring_level(tail)].limit &&

@@ -8,11 +8,15 @@
 #include "idle.h"
 
 #include "base/clock.h"
+#include "base/patience.h"
+
+#include <sched.h>
 
 #define SHORT_GAP_NS (120 * MICROSECOND)
 #define LONG_GAP_NS (500 * MICROSECOND) /* longer gaps count as this, so that a burst is noticed soon */
 #define MIN_SPIN_NS (30 * MICROSECOND)
 #define GAPS_COVERED 8
+#define GRACE_POLLS 48 /* about a microsecond, which is well under the cost of a wake-up */
 
 bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)
 {
@@ -25,6 +29,26 @@ bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_
 		atomic_store_explicit(&idle->gap_ns, average_ns + (gap_ns - average_ns) / 16, relaxed);
 	}
 	return idle_wants_wake(counts);
+}
+
+/* With short tasks the busy worker is back before a parked one could be woken, and both CPUs are spared that. */
+void heddle__idle_wake_soon(struct idle *idle, bool from_outside)
+{
+	static THREAD_LOCAL struct patience patience;
+
+	if (from_outside && idle->max_spinners && idle_needs_wake(idle) &&
+	    atomic_load_explicit(&idle->gap_ns, relaxed) <= SHORT_GAP_NS && patience_allows(&patience)) {
+		unsigned polls = GRACE_POLLS;
+
+		while (--polls && idle_needs_wake(idle))
+			cpu_relax(1);
+		patience_learn(&patience, polls);
+		if (polls)
+			return;
+	}
+	if (from_outside && idle_needs_wake(idle))
+		atomic_store_explicit(&idle->submitter_cpu, sched_getcpu(), relaxed);
+	heddle__idle_wake_one(idle);
 }
 
 bool heddle__idle_woke_early(struct idle *idle, const struct idler *idler)
@@ -41,8 +65,8 @@ static int64_t hope_until(struct idle *idle, const struct idler *idler)
 
 	if (idle->spin == HEDDLE_SPIN_ALWAYS)
 		return idler->now_ns + MILLISECOND;
-	/* On its waker's CPU a spinner would hold up the very thread that it waits for. */
-	if (gap_ns > SHORT_GAP_NS || idler->crowded)
+	/* On the submitter's CPU a spinner would hold up the very thread that it waits for. */
+	if (gap_ns > SHORT_GAP_NS || atomic_load_explicit(&idle->submitter_cpu, relaxed) == sched_getcpu())
 		return 0;
 	return idler->since_ns + MIN_SPIN_NS + GAPS_COVERED * gap_ns;
 }

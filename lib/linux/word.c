@@ -2,6 +2,7 @@
 #include "word.h"
 
 #include "base/clock.h"
+#include "base/patience.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -10,7 +11,6 @@
 
 /* Long enough for a parked worker to wake and run a short task. */
 #define SPIN_NS (50 * MICROSECOND)
-#define MAX_MISSES 10
 
 static void futex(atomic_uint *word, int operation, unsigned value, const struct timespec *deadline, unsigned bits)
 {
@@ -32,22 +32,14 @@ void heddle__futex_wake(atomic_uint *word, int count, unsigned bits)
 	futex(word, FUTEX_WAKE_BITSET_PRIVATE, (unsigned)count, NULL, bits);
 }
 
-/*
- * Each spin in vain doubles the number of waits that go without one, and each success halves it. So a thread whose
- * tasks are long, or which shares its CPU with their worker, soon spins on one wait in a thousand.
- */
-static THREAD_LOCAL struct {
-	unsigned short misses, skips;
-} patience;
-
+/* A thread whose tasks are long, or which shares its CPU with their worker, soon stops spinning for them. */
 bool heddle__spin_until(bool (*ready)(void *context), void *context, int64_t deadline_ns)
 {
+	static THREAD_LOCAL struct patience patience;
 	int64_t end_ns = 0;
 
-	if (patience.skips) {
-		patience.skips--;
+	if (!patience_allows(&patience))
 		return false;
-	}
 	for (unsigned round = 1; !ready(context); round++) {
 		cpu_relax(1);
 		if (round % 32)
@@ -58,11 +50,10 @@ bool heddle__spin_until(bool (*ready)(void *context), void *context, int64_t dea
 		if (!end_ns)
 			end_ns = min_i64(now_ns + SPIN_NS, deadline_ns);
 		if (now_ns >= end_ns) {
-			patience.skips = (unsigned short)((1U << patience.misses) - 1);
-			patience.misses += patience.misses < MAX_MISSES;
+			patience_learn(&patience, false);
 			return false;
 		}
 	}
-	patience.misses -= patience.misses > 0;
+	patience_learn(&patience, true);
 	return true;
 }

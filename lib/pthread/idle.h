@@ -46,6 +46,17 @@ static inline bool idle_may_spin(const struct idle *idle)
 	return false;
 }
 
+static inline void heddle__idle_wake_soon(struct idle *idle, bool from_outside)
+{
+	(void)from_outside;
+	heddle__idle_wake_one(idle);
+}
+
+static inline void idle_warm(const struct idle *idle)
+{
+	(void)idle;
+}
+
 static inline bool idle_needs_wake(struct idle *idle)
 {
 	return atomic_load_explicit(&idle->unclaimed, seq_cst);

@@ -53,6 +53,11 @@ static inline const void *queue_upcoming(struct queue *queue)
 	return NULL;
 }
 
+static inline void queue_warm(const struct queue *queue)
+{
+	(void)queue;
+}
+
 static inline void queue_close(struct queue *queue)
 {
 	lock_take(&queue->lock);
