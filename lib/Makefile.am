@@ -38,6 +38,7 @@ lib_policy_sources = \
 
 lib_linux_sources = \
 	lib/linux/alarm.c \
+	lib/linux/crowding.c \
 	lib/linux/idle.c \
 	lib/linux/pace.c \
 	lib/linux/queue.c \

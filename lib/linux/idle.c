@@ -19,7 +19,7 @@ void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, 
 		idle->max_spinners = 1;
 	else if (spin == HEDDLE_SPIN_ADAPTIVE && cpus > 1)
 		idle->max_spinners = 1 + cpus / 16;
-	atomic_init(&idle->submitter_cpu, -1);
+	atomic_init(&idle->crowding.submitter_cpu, -1);
 	atomic_init(&idle->gap_ns, MILLISECOND);
 	heddle__alarm_init(&idle->alarm, spin == HEDDLE_SPIN_ADAPTIVE, idle->max_spinners);
 }

@@ -13,6 +13,7 @@
 
 #include "alarm.h"
 #include "base/idler.h"
+#include "crowding.h"
 
 #include <heddle/config.h>
 
@@ -30,7 +31,7 @@ struct idle {
 	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
 	/* What the spinners share. Submitters touch this line only to wake a worker. */
 	CACHE_ALIGNED atomic_uint spinners;
-	atomic_int submitter_cpu; /* of the last thread outside the pool that woke a worker */
+	struct crowding crowding;
 	_Atomic int64_t gap_ns; /* a moving average of how long a search takes to find a task */
 	enum heddle_spin spin;
 	unsigned max_spinners;

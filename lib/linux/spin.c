@@ -10,12 +10,11 @@
 #include "base/clock.h"
 #include "base/patience.h"
 
-#include <sched.h>
-
 #define SHORT_GAP_NS (120 * MICROSECOND)
 #define LONG_GAP_NS (500 * MICROSECOND) /* longer gaps count as this, so that a burst is noticed soon */
 #define MIN_SPIN_NS (30 * MICROSECOND)
 #define GAPS_COVERED 8
+#define STALL_NS (500 * MICROSECOND)
 #define GRACE_POLLS 48 /* about a microsecond, which is well under the cost of a wake-up */
 
 bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)
@@ -47,7 +46,7 @@ void heddle__idle_wake_soon(struct idle *idle, bool from_outside)
 			return;
 	}
 	if (from_outside && idle_needs_wake(idle))
-		atomic_store_explicit(&idle->submitter_cpu, sched_getcpu(), relaxed);
+		heddle__crowding_note_submitter(&idle->crowding);
 	heddle__idle_wake_one(idle);
 }
 
@@ -65,16 +64,17 @@ static int64_t hope_until(struct idle *idle, const struct idler *idler)
 
 	if (idle->spin == HEDDLE_SPIN_ALWAYS)
 		return idler->now_ns + MILLISECOND;
-	/* On the submitter's CPU a spinner would hold up the very thread that it waits for. */
-	if (gap_ns > SHORT_GAP_NS || atomic_load_explicit(&idle->submitter_cpu, relaxed) == sched_getcpu())
+	if (gap_ns > SHORT_GAP_NS)
 		return 0;
 	return idler->since_ns + MIN_SPIN_NS + GAPS_COVERED * gap_ns;
 }
 
-static bool take_turn(struct idle *idle)
+static bool take_turn(struct idle *idle, int64_t now_ns)
 {
 	unsigned spinners = atomic_load_explicit(&idle->spinners, relaxed);
 
+	if (spinners < idle->max_spinners && idle->spin == HEDDLE_SPIN_ADAPTIVE && !heddle__crowding_allows_spin(&idle->crowding, now_ns))
+		return false;
 	while (spinners < idle->max_spinners)
 		if (atomic_compare_exchange_weak_explicit(&idle->spinners, &spinners, spinners + 1, relaxed, relaxed))
 			return true;
@@ -85,13 +85,15 @@ static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, b
 		       void *context)
 {
 	/* A test may have stopped the clock, so the rounds are bounded too. */
-	for (int64_t rounds = end_ns - idler->now_ns; rounds > 0 && idler->now_ns < end_ns; rounds -= 32) {
-		for (unsigned poll = 0; poll < 8; poll++) {
-			if (ready(context))
-				return true;
-			cpu_relax(1);
-		}
+	for (int64_t rounds = end_ns - idler->now_ns; rounds > 0 && idler->now_ns < end_ns; rounds -= 4) {
+		const int64_t before_ns = idler->now_ns;
+
+		if (ready(context))
+			return true;
+		cpu_relax(1);
 		idler->now_ns = clock_now();
+		if (idler->now_ns - before_ns > STALL_NS)
+			heddle__crowding_note_stall(&idle->crowding, idler->now_ns);
 		if (idler->now_ns >= atomic_load_explicit(idle->due_ns, relaxed))
 			return true;
 	}
@@ -106,7 +108,7 @@ enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool 
 	const int64_t start_ns = idler->now_ns;
 	const int64_t due_ns = atomic_load_explicit(idle->due_ns, relaxed);
 	const int64_t hope_ns = hope_until(idle, idler);
-	const bool hopes = hope_ns > start_ns && take_turn(idle);
+	const bool hopes = hope_ns > start_ns && take_turn(idle, start_ns);
 	const bool awaits_timer = !idle_has_leader(idle) && heddle__alarm_is_near(&idle->alarm, due_ns - start_ns);
 
 	if (!hopes && !awaits_timer)

@@ -1,0 +1,64 @@
+/*
+ * Two things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above all
+ * in virtual machines, and keeps doing so; the worker then moves away by itself. And other threads may want every CPU:
+ * a spinner that is preempted sits out a whole time slice, where a sleeper would be woken at once. So that bars spinning
+ * for a while, and for longer each time it happens again.
+ */
+#include "crowding.h"
+
+#include "base/clock.h"
+#include "cpus.h"
+
+#include <sys/resource.h>
+
+#define MOVE_INTERVAL_NS (2 * MILLISECOND)
+#define FIRST_BAR_NS (2 * MILLISECOND)
+#define MAX_BAR_NS (2 * SECOND)
+#define RELAPSE_NS (20 * MILLISECOND)
+
+void heddle__crowding_note_submitter(struct crowding *crowding)
+{
+	atomic_store_explicit(&crowding->submitter_cpu, sched_getcpu(), relaxed);
+}
+
+/* Taking a CPU out of its own affinity for a moment is the only way for a thread to leave it. */
+static bool leave_cpu(int cpu)
+{
+	struct cpu_mask allowed, others;
+
+	if (sched_getaffinity(0, sizeof(allowed), allowed.sets))
+		return false;
+	others = allowed;
+	CPU_CLR_S((size_t)cpu, sizeof(others), others.sets);
+	return !sched_setaffinity(0, sizeof(others), others.sets) && !sched_setaffinity(0, sizeof(allowed), allowed.sets);
+}
+
+bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns)
+{
+	const int cpu = sched_getcpu();
+
+	if (now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed))
+		return false;
+	if (likely(cpu != atomic_load_explicit(&crowding->submitter_cpu, relaxed)))
+		return true;
+	if (now_ns < atomic_load_explicit(&crowding->moved_ns, relaxed) + MOVE_INTERVAL_NS)
+		return false;
+	atomic_store_explicit(&crowding->moved_ns, now_ns, relaxed);
+	return leave_cpu(cpu);
+}
+
+void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns)
+{
+	static THREAD_LOCAL long preemptions;
+	const int64_t last_ns = atomic_load_explicit(&crowding->bar_ns, relaxed);
+	const bool relapse = now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed) + RELAPSE_NS;
+	const int64_t bar_ns = relapse ? min_i64(8 * last_ns, MAX_BAR_NS) : FIRST_BAR_NS;
+	struct rusage usage;
+
+	/* A hypervisor's pause is no reason to stop: a sleeper would have suffered it too. */
+	if (getrusage(RUSAGE_THREAD, &usage) || usage.ru_nivcsw == preemptions)
+		return;
+	preemptions = usage.ru_nivcsw;
+	atomic_store_explicit(&crowding->bar_ns, bar_ns, relaxed);
+	atomic_store_explicit(&crowding->barred_ns, now_ns + bar_ns, relaxed);
+}
