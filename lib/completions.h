@@ -11,14 +11,13 @@
 #include "future.h"
 
 struct heddle_completions {
-	CACHE_ALIGNED _Atomic(struct link *) top;
-	/* The owner's, one for each future that is tied and not yet taken, and one for each pusher that is signalling.
-	 */
-	CACHE_ALIGNED atomic_size_t references;
-	atomic_uint event;
-	atomic_bool spins;   /* as the pool of the future that was tied last */
 	uint16_t generation; /* constant */
 	int fd;		     /* constant; -1 in the library's own queues */
+	CACHE_ALIGNED _Atomic(struct link *) top;
+	atomic_uint event;
+	/* The owner's, one for each future that is tied and not yet taken, and one for each signal that is owed. */
+	CACHE_ALIGNED atomic_size_t references;
+	atomic_bool spins; /* as the pool of the future that was tied last */
 	struct lock lock;
 	bool polled;	      /* under the lock: the descriptor has been asked for */
 	unsigned signals;     /* under the lock: written to the descriptor or about to be, and not read back */

@@ -192,6 +192,9 @@ int heddle_future_cancel(struct heddle_future *future, bool interrupt)
 	if (future_inherited(future))
 		return -ECHILD;
 
+	/* A timer is usually cancelled long after its last use. */
+	cell_prefetch(future);
+
 	unsigned state = future_state(future);
 
 	PAUSE("cancel_claim");

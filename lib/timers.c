@@ -212,6 +212,9 @@ static struct heddle_future *take_from(struct timer_shard *shard, int64_t now_ns
 		else if (future_claim(container_of(timer, struct heddle_future, timer), FUTURE_STARTED))
 			future = container_of(timer, struct heddle_future, timer);
 	}
+	/* Only its links have been touched since it was scheduled, and it is probably next. */
+	if (shard->store.heap.count)
+		cell_prefetch(container_of(shard->store.heap.entries[0].pointer, struct heddle_future, timer));
 	if (future && future->kind == FUTURE_TIMER + HEDDLE_ONCE)
 		shard_set_live(shard, shard_live(shard) - 1);
 	republish_and_unlock(shard);

@@ -58,15 +58,35 @@ static ALWAYS_INLINE void heap_sift_up(struct heap *heap, const struct heap_rule
 	heap_put(heap, rules, index, entry);
 }
 
+/* Which child is least is a coin toss, so this chooses by key without a branch, and looks at ties afterwards. */
+static ALWAYS_INLINE size_t heap_least(struct heap *heap, const struct heap_rules *rules, size_t first, size_t end)
+{
+	const struct heap_entry *const entries = heap->entries;
+	int64_t key = entries[first].key;
+	size_t least = first;
+	bool ties = false;
+
+#pragma GCC unroll 4
+	for (size_t child = first + 1; child < end; child++) {
+		const size_t is_less = -(size_t)(entries[child].key < key);
+
+		ties |= entries[child].key == key;
+		least ^= (least ^ child) & is_less;
+		key = min_i64(key, entries[child].key);
+	}
+	for (size_t child = least + 1; unlikely(ties) && child < end; child++)
+		least = heap_before(heap, rules, entries[child], entries[least]) ? child : least;
+	return least;
+}
+
 static ALWAYS_INLINE void heap_sift_down(struct heap *heap, const struct heap_rules *rules, size_t index,
 					 struct heap_entry entry)
 {
 	for (size_t first; (first = index * rules->arity + 1) < heap->count;) {
-		const size_t end = min_size(first + rules->arity, heap->count);
-		size_t least = first;
+		const size_t least = likely(first + rules->arity <= heap->count)
+					     ? heap_least(heap, rules, first, first + rules->arity)
+					     : heap_least(heap, rules, first, heap->count);
 
-		for (size_t child = first + 1; child < end; child++)
-			least = heap_before(heap, rules, heap->entries[child], heap->entries[least]) ? child : least;
 		if (!heap_before(heap, rules, heap->entries[least], entry))
 			break;
 		heap_put(heap, rules, index, heap->entries[least]);

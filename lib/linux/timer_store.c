@@ -1,7 +1,7 @@
 /* The wheel in front of the timer heap. See timer_store.h. */
 #include "timer_store.h"
 
-#define TIMERS_PER_STEP 64
+#define ROWS_PER_STEP 32
 
 static unsigned shift_of(unsigned level)
 {
@@ -11,6 +11,14 @@ static unsigned shift_of(unsigned level)
 static int64_t opening_of(const struct bucket *bucket, unsigned level)
 {
 	return bucket->start_ns - (INT64_C(1) << shift_of(level));
+}
+
+static bool is_empty(const struct bucket *bucket)
+{
+	for (unsigned lane = 0; lane < WHEEL_LANES; lane++)
+		if (bucket->lanes[lane])
+			return false;
+	return true;
 }
 
 static int64_t buckets_apart(int64_t from_ns, int64_t to_ns, unsigned level)
@@ -43,17 +51,19 @@ static ALWAYS_INLINE void place(struct timer_store *store, struct timer *timer, 
 	const unsigned slot = (unsigned)number % WHEEL_SLOTS;
 	struct bucket *const bucket = &store->buckets[level][slot];
 
-	if (!bucket->timers) {
+	if (unlikely(bucket->start_ns != start_ns)) {
+		/* No worker has been free for a whole turn of this level. The heap is right for any timer. */
+		if (!is_empty(bucket)) {
+			timer_heap_add(&store->heap, timer);
+			return;
+		}
 		bucket->start_ns = start_ns;
 		store->used[level] |= UINT64_C(1) << slot;
 		store->horizon_ns = min_i64(store->horizon_ns, start_ns);
 		store->opening_ns = min_i64(store->opening_ns, opening_of(bucket, level));
-	} else if (unlikely(bucket->start_ns != start_ns)) {
-		/* No worker has been free for a whole turn of this level. The heap is right for any timer. */
-		timer_heap_add(&store->heap, timer);
-		return;
 	}
-	list_push(&bucket->timers, &timer->link);
+	store->lane = store->lane + 1 < WHEEL_LANES ? store->lane + 1 : 0;
+	list_push(&bucket->lanes[store->lane], &timer->link);
 }
 
 void heddle__timer_store_add(struct timer_store *store, struct timer *timer, int64_t now_ns)
@@ -71,7 +81,8 @@ static struct bucket *survey(struct timer_store *store, int64_t ahead_ns)
 		for (uint64_t bits = store->used[level]; bits; bits &= bits - 1) {
 			struct bucket *const bucket = &store->buckets[level][__builtin_ctzll(bits)];
 
-			if (!bucket->timers) {
+			if (is_empty(bucket)) {
+				bucket->start_ns = 0;
 				store->used[level] &= ~(bits & -bits);
 				continue;
 			}
@@ -84,36 +95,51 @@ static struct bucket *survey(struct timer_store *store, int64_t ahead_ns)
 	return urgent;
 }
 
+/* Moves the first timer of each lane down.  */
+static void move_row(struct timer_store *store, struct bucket *bucket, int64_t ahead_ns)
+{
+	for (unsigned lane = 0; lane < WHEEL_LANES; lane++) {
+		struct link *const link = bucket->lanes[lane];
+
+		if (link) {
+			list_unlink(link);
+			if (link->next)
+				prefetch_for_write(container_of(link->next, struct timer, link));
+			place(store, container_of(link, struct timer, link), ahead_ns);
+		}
+	}
+}
+
 void heddle__timer_store_step(struct timer_store *store, int64_t now_ns)
 {
 	const int64_t ahead_ns = now_ns + TIMER_LOOKAHEAD_NS;
-	unsigned left = TIMERS_PER_STEP;
+	unsigned left = ROWS_PER_STEP;
 
 	for (struct bucket *bucket; (bucket = survey(store, ahead_ns)) && left;) {
-		for (; bucket->timers && left; left--) {
-			struct timer *const timer = container_of(bucket->timers, struct timer, link);
-
-			list_unlink(&timer->link);
-			place(store, timer, ahead_ns);
-		}
+		for (; !is_empty(bucket) && left; left--)
+			move_row(store, bucket, ahead_ns);
 		/* The summary is still right, or too early, unless this bucket is now empty. */
-		if (bucket->timers)
+		if (!is_empty(bucket))
 			return;
+	}
+}
+
+static void filter_lane(struct link *link, timer_filter_fn *filter, void *context, struct link **taken)
+{
+	for (struct link *next; link; link = next) {
+		next = link->next;
+		if (filter(container_of(link, struct timer, link), context)) {
+			list_unlink(link);
+			list_push(taken, link);
+		}
 	}
 }
 
 void heddle__timer_store_filter(struct timer_store *store, timer_filter_fn *filter, void *context, struct link **taken)
 {
 	timer_heap_filter(&store->heap, filter, context, taken);
-	for (unsigned level = 0; level < WHEEL_LEVELS; level++) {
-		for (unsigned slot = 0; slot < WHEEL_SLOTS; slot++) {
-			for (struct link *next, *link = store->buckets[level][slot].timers; link; link = next) {
-				next = link->next;
-				if (filter(container_of(link, struct timer, link), context)) {
-					list_unlink(link);
-					list_push(taken, link);
-				}
-			}
-		}
-	}
+	for (unsigned level = 0; level < WHEEL_LEVELS; level++)
+		for (uint64_t bits = store->used[level]; bits; bits &= bits - 1)
+			for (unsigned lane = 0; lane < WHEEL_LANES; lane++)
+				filter_lane(store->buckets[level][__builtin_ctzll(bits)].lanes[lane], filter, context, taken);
 }

@@ -21,15 +21,19 @@
 #define WHEEL_SLOTS 64
 #define WHEEL_LEVELS 9
 
+/* Walking a list is one cache miss after another. A bucket has several, whose misses overlap. */
+#define WHEEL_LANES 7
+
 struct timer_store {
 	struct heap heap;
 	/* Over the buckets in use. Removals leave them too early, until the next step. */
 	int64_t horizon_ns;	     /* the earliest start */
 	int64_t opening_ns;	     /* the earliest opening */
 	uint64_t used[WHEEL_LEVELS]; /* a bit for each bucket that may hold timers */
+	unsigned lane; /* the last one added to */
 	struct bucket {
-		struct link *timers;
-		int64_t start_ns;
+		struct link *lanes[WHEEL_LANES];
+		int64_t start_ns; /* 0 while its bit in `used` is clear */
 	} buckets[WHEEL_LEVELS][WHEEL_SLOTS];
 };
 
