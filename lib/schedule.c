@@ -8,6 +8,8 @@
 #include "base/word_lock.h"
 #include "future.h"
 
+#define CACHED_TIMERS 8192
+
 static struct timer_shard *shard_of(const struct heddle_future *future)
 {
 	return atomic_load_explicit(&future->pool->timers.shards[future->shard], relaxed);
@@ -66,7 +68,7 @@ static ALWAYS_INLINE int lock_with_room(struct heddle_pool *pool, struct heddle_
 		if (!heddle__timers_allow_more(timers, shard))
 			return 1;
 	}
-	error = ctl_state(pool_ctl(pool)) == HEDDLE_RUNNING ? timer_heap_fit(&shard->store.heap, shard_live(shard) + 1)
+	error = ctl_state(pool_ctl(pool)) == HEDDLE_RUNNING ? timer_heap_fit(&shard->store.heap, shard_live(shard) + 2)
 							    : -ESHUTDOWN;
 	if (error)
 		lock_drop(&shard->lock);
@@ -125,6 +127,26 @@ static void await_mover(struct heddle_future *future)
 	}
 }
 
+/*
+ * In a large shard a timer's neighbours are out of the cache. So they are only fetched now, and the timer is unlinked
+ * when the next one ends. Takers pass over it meanwhile, as over any that is claimed. Returns a reference to release.
+ */
+static ALWAYS_INLINE struct heddle_future *take_out(struct timer_shard *shard, struct heddle_future *future, size_t live)
+{
+	struct heddle_future *const earlier = shard->leaving;
+
+	if (earlier)
+		timer_store_remove(&shard->store, &earlier->timer);
+	if (live < CACHED_TIMERS) {
+		shard->leaving = NULL;
+		timer_store_remove(&shard->store, &future->timer);
+	} else {
+		shard->leaving = heddle_future_retain(future);
+		timer_store_warm(&future->timer);
+	}
+	return earlier;
+}
+
 /* Takes a timer that is ending off its shard's books. Returns true if the caller now has a hold on the pool. */
 static ALWAYS_INLINE bool retire(struct heddle_future *future)
 {
@@ -136,9 +158,10 @@ static ALWAYS_INLINE bool retire(struct heddle_future *future)
 
 	const size_t live = shard_live(shard) - 1;
 
-	timer_store_remove(&shard->store, &future->timer);
+	struct heddle_future *const gone = take_out(shard, future, live);
+
 	shard_set_live(shard, live);
-	timer_heap_fit(&shard->store.heap, live);
+	timer_heap_fit(&shard->store.heap, live + 1);
 
 	const bool matters = ctl_state(pool_ctl(pool)) != HEDDLE_RUNNING ||
 			     (!live && atomic_load_explicit(&pool->timers.watched, relaxed));
@@ -146,6 +169,8 @@ static ALWAYS_INLINE bool retire(struct heddle_future *future)
 	if (unlikely(matters))
 		pool_hold(pool);
 	lock_drop(&shard->lock);
+	if (gone)
+		heddle_future_release(gone);
 	return matters;
 }
 

@@ -21,6 +21,7 @@ void heddle__timers_destroy(struct timers *timers)
 	struct timer_shard *shard;
 
 	FOR_EACH_SHARD (shard, timers) {
+		heddle_future_release(shard->leaving);
 		free(shard->store.heap.entries);
 		free(shard);
 	}

@@ -63,6 +63,15 @@ static inline void timer_store_remove(struct timer_store *store, struct timer *t
 	}
 }
 
+/* Starts fetching what removing the timer will write. */
+static inline void timer_store_warm(const struct timer *timer)
+{
+	if (timer->link.from) {
+		prefetch_for_write(timer->link.from);
+		prefetch_for_write(timer->link.next ? (const void *)&timer->link.next->from : timer);
+	}
+}
+
 /* No deadline is earlier than this. */
 static inline int64_t timer_store_first(const struct timer_store *store)
 {

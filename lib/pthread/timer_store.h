@@ -39,6 +39,11 @@ static inline void timer_store_remove(struct timer_store *store, struct timer *t
 	timer_heap_remove(&store->heap, timer);
 }
 
+static inline void timer_store_warm(const struct timer *timer)
+{
+	(void)timer;
+}
+
 static inline int64_t timer_store_first(const struct timer_store *store)
 {
 	return timer_heap_first(&store->heap);
