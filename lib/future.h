@@ -68,7 +68,7 @@ static inline struct heddle_future *future_of_link(struct link *link)
 	return container_of(link, struct heddle_future, timer.link);
 }
 
-#define TRAIL_LENGTH 8
+#define TRAIL_LENGTH 16
 
 extern THREAD_LOCAL struct trail {
 	unsigned count;

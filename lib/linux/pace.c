@@ -15,7 +15,7 @@
 #define MIN_STRIDE 16
 #define MAX_STRIDE 4096
 #define MIN_PAUSES 64
-#define MAX_PAUSES 512
+#define MAX_PAUSES 256
 #define PAUSES_PER_ARRIVAL 16
 
 static size_t let_ahead(struct pace *pace, size_t depth, size_t (*measure)(void *context), void *context)
