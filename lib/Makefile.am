@@ -3,10 +3,10 @@
 lib_policy_sources = \
 	lib/admit.c \
 	lib/bulk.c \
-	lib/cgroup.c \
+	lib/base/cgroup.c \
 	lib/completions.c \
 	lib/config.c \
-	lib/cpus.c \
+	lib/base/cpus.c \
 	lib/dump.c \
 	lib/followers.c \
 	lib/future.c \
@@ -26,7 +26,7 @@ lib_policy_sources = \
 	lib/submit.c \
 	lib/task.c \
 	lib/text.c \
-	lib/thread.c \
+	lib/base/thread.c \
 	lib/timers.c \
 	lib/work.c \
 	lib/worker.c \

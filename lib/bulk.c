@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #define CHUNK 64
+#define AHEAD 16
 /* A FIFO gets no more of a long list than this at a time, which keeps it in the cache and within the default capacity.
  */
 #define WINDOW 8192
@@ -94,8 +95,11 @@ static void consider_for_any(struct bulk *bulk, size_t index, struct heddle_resu
 	}
 }
 
-static ALWAYS_INLINE void end_task(struct bulk *bulk, size_t index, struct heddle_result result)
+static ALWAYS_INLINE void end_task(struct bulk *bulk, size_t index, struct worker *worker, struct heddle_result result)
 {
+	/* Only the last task lets the caller go on, but an elastic pool must have every worker back by then. */
+	if (bulk->pool->elastic || bulk->any || atomic_load_explicit(&bulk->ended, relaxed) + 1 == bulk->count)
+		worker_nearly_free(worker);
 	if (bulk->results)
 		bulk->results[index] = result;
 	if (unlikely(bulk->any))
@@ -112,8 +116,7 @@ static void drop_task(struct bulk *bulk, size_t index, struct worker *worker, co
 	heddle__task_drop(
 		&(struct run){.pool = bulk->pool, .task = &bulk->tasks[index], .stamp = bulk->stamp + 2 * index}, NULL,
 		ending);
-	worker_nearly_free(worker);
-	end_task(bulk, index, (struct heddle_result){ending->outcome, ending->status});
+	end_task(bulk, index, worker, (struct heddle_result){ending->outcome, ending->status});
 }
 
 struct bulk_run {
@@ -136,12 +139,17 @@ static ALWAYS_INLINE void finish_task(struct bulk_run *self)
 
 	const struct heddle_result result = run_conclude(&self->run, interrupt_raised(&bulk->interrupt));
 
-	worker_nearly_free(self->run.worker);
-	end_task(bulk, self->index, result);
+	end_task(bulk, self->index, self->run.worker, result);
 }
 
 static void run_task(struct bulk *bulk, size_t index, struct worker *worker, bool on_caller)
 {
+	/* The list and the results are in the caller's cache. */
+	if (index + AHEAD < bulk->count) {
+		__builtin_prefetch(&bulk->tasks[index + AHEAD]);
+		if (bulk->results)
+			prefetch_for_write(&bulk->results[index + AHEAD]);
+	}
 	if (unlikely(interrupt_raised(&bulk->interrupt))) {
 		drop_task(bulk, index, worker, &heddle__cancelled);
 	} else if (task_expired(&bulk->tasks[index], (int64_t)bulk->stamp)) {
@@ -273,7 +281,7 @@ static int submit_chunk(struct call *call)
 
 	for (size_t offset = 0, index = call->submitted; offset < count; offset++, index++) {
 		job_init(&jobs[offset], pool, index << JOB_KIND_BITS | JOB_BULK, bulk, bulk->tasks[index].priority,
-				       bulk->places ? &bulk->places[index] : NULL);
+			 bulk->places ? &bulk->places[index] : NULL);
 		if (PROBE_ATTACHED(submit))
 			PROBE(submit, pool, bulk->stamp + 2 * index, bulk->tasks[index].name, bulk->tasks[index].run);
 	}

@@ -1,6 +1,6 @@
 /* Making and freeing pools, and changing their settings. */
+#include "base/cpus.h"
 #include "base/sized.h"
-#include "cpus.h"
 #include "future.h"
 #include "jobs.h"
 #include "worker.h"

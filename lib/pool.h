@@ -16,10 +16,10 @@
 
 #include "base/process.h"
 #include "base/roster.h"
+#include "base/thread.h"
 #include "idle.h"
 #include "queue.h"
 #include "stats.h"
-#include "thread.h"
 #include "timers.h"
 
 #include <heddle.h>

@@ -131,7 +131,8 @@ static void await_mover(struct heddle_future *future)
  * In a large shard a timer's neighbours are out of the cache. So they are only fetched now, and the timer is unlinked
  * when the next one ends. Takers pass over it meanwhile, as over any that is claimed. Returns a reference to release.
  */
-static ALWAYS_INLINE struct heddle_future *take_out(struct timer_shard *shard, struct heddle_future *future, size_t live)
+static ALWAYS_INLINE struct heddle_future *take_out(struct timer_shard *shard, struct heddle_future *future,
+						    size_t live)
 {
 	struct heddle_future *const earlier = shard->leaving;
 

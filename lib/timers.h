@@ -16,7 +16,7 @@ struct timer_shard {
 	atomic_size_t live;		/* timers that have not ended, less the one-shots that have started */
 	size_t allowance;		/* how many may be live: this shard's part of the pool's limit */
 	uint64_t last_stamp;
-	struct heddle_future *leaving; /* has ended, and may still be in the store; see take_out() */
+	struct heddle_future *leaving;	      /* has ended, and may still be in the store; see take_out() */
 	_Atomic int64_t first_ns, opening_ns; /* the store's, as last published */
 	struct timer_store store;
 };

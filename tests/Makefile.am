@@ -65,7 +65,7 @@ endif
 
 # The library as a guest in its host, and as a binary interface.
 if HAVE_CRITERION
-test_sources += tests/cpus.c tests/fork.c tests/guest.c tests/sized.c lib/cgroup.c
+test_sources += tests/cpus.c tests/fork.c tests/guest.c tests/sized.c lib/base/cgroup.c
 test_libraries += $(URCU_LIBS) $(URCU_MEMB_LIBS)
 endif
 if BUILD_SHARED

@@ -1,7 +1,7 @@
 /* Usable CPUs: the cgroup reader against made-up /proc and cgroup trees, affinity, and the sizing helper. */
 #include "support.h"
 
-#include "../lib/cgroup.h"
+#include "../lib/base/cgroup.h"
 
 #include <ftw.h>
 #include <limits.h>

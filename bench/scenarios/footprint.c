@@ -46,12 +46,13 @@ static int64_t resident_stack_bytes(pthread_t thread)
 	return bytes;
 }
 
-/* The resident memory, less the workers' stacks, once the pool has had time to go to sleep. */
+/* The resident memory, less the workers' stacks, once the pool has gone to sleep and trimmed its queue, after 100 ms.
+ */
 static int64_t idle_bytes(void)
 {
 	int64_t bytes;
 
-	sleep_ns(50 * MILLISECOND);
+	sleep_ns(250 * MILLISECOND);
 	bytes = resident_bytes();
 	for (unsigned i = 0; i < atomic_load(&worker_count); i++)
 		bytes -= resident_stack_bytes(workers[i]);
@@ -114,7 +115,7 @@ static const struct scenario footprint[] = {
 	 .targets = {AT_MOST("wakeups", 0), AT_MOST("busy_ns", 0)}},
 	{"memory/idle-pool", "An idle default pool beyond its stacks, after 100 tasks and after a full queue",
 	 &idle_memory_workload, .count = 100, .configure = note_workers, .slow = true,
-	 .targets = {AT_MOST("idle_bytes", 256 * 1024)}},
+	 .targets = {AT_MOST("idle_bytes", 256 * 1024), AT_MOST("after_full_bytes", 256 * 1024)}},
 	{"memory/bounded", "Memory a queued task, bounded queue", &queued_workload, .workers = 1, .count = 1000000,
 	 .configure = use_million_slots, .slow = true, .targets = {AT_MOST("each_bytes", 64)}},
 	{"memory/unbounded", "Memory a queued task, unbounded queue", &queued_workload, .workers = 1, .count = 1000000,

@@ -1,13 +1,13 @@
 /*
- * Two things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above all
- * in virtual machines, and keeps doing so; the worker then moves away by itself. And other threads may want every CPU:
- * a spinner that is preempted sits out a whole time slice, where a sleeper would be woken at once. So that bars spinning
- * for a while, and for longer each time it happens again.
+ * Two things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above
+ * all in virtual machines, and keeps doing so; the worker then moves away by itself. And other threads may want every
+ * CPU: a spinner that is preempted sits out a whole time slice, where a sleeper would be woken at once. So that bars
+ * spinning for a while, and for longer each time it happens again.
  */
 #include "crowding.h"
 
 #include "base/clock.h"
-#include "cpus.h"
+#include "base/cpus.h"
 
 #include <sys/resource.h>
 
@@ -30,7 +30,8 @@ static bool leave_cpu(int cpu)
 		return false;
 	others = allowed;
 	CPU_CLR_S((size_t)cpu, sizeof(others), others.sets);
-	return !sched_setaffinity(0, sizeof(others), others.sets) && !sched_setaffinity(0, sizeof(allowed), allowed.sets);
+	return !sched_setaffinity(0, sizeof(others), others.sets) &&
+	       !sched_setaffinity(0, sizeof(allowed), allowed.sets);
 }
 
 bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns)

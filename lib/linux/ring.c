@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 /* Rings from this level on (65,536 slots) are too large to keep in case they are needed again. */
@@ -68,12 +69,15 @@ int heddle__ring_init(struct ring *ring, size_t capacity)
 		ring->levels[level].limit = capacity < ring_slots(level) ? capacity : ring_slots(level);
 		atomic_init(&ring->levels[level].exit, FIRST_POSITION - RING_STEP);
 	}
-	return map_level(ring, 0);
+	/* The first ring never gives its pages back, and malloc has them sooner than the kernel. */
+	atomic_init(&ring->levels[0].slots, calloc(1, level_bytes(0)));
+	return atomic_load_explicit(&ring->levels[0].slots, relaxed) ? 0 : -ENOMEM;
 }
 
 void heddle__ring_destroy(struct ring *ring)
 {
-	for (unsigned level = 0; level < RING_LEVELS; level++) {
+	free(atomic_load_explicit(&ring->levels[0].slots, relaxed));
+	for (unsigned level = 1; level < RING_LEVELS; level++) {
 		struct slot *const slots = atomic_load_explicit(&ring->levels[level].slots, relaxed);
 
 		if (slots)
@@ -185,7 +189,8 @@ static void give_way(struct ring *ring)
 	} last;
 	const uint64_t since = (uint64_t)ring_distance(last.head, atomic_load_explicit(&ring->head, relaxed));
 
-	last.pauses = since < CLOSE_COLLISION ? (unsigned)min_size(2 * last.pauses + MIN_GIVE_WAY, MAX_GIVE_WAY) : last.pauses / 2;
+	last.pauses = since < CLOSE_COLLISION ? (unsigned)min_size(2 * last.pauses + MIN_GIVE_WAY, MAX_GIVE_WAY)
+					      : last.pauses / 2;
 	cpu_relax(last.pauses);
 
 	const uint64_t head = atomic_load_explicit(&ring->head, relaxed);

@@ -227,7 +227,8 @@ static inline bool ring_ready(struct ring *ring)
 /* The argument of a job that is soon to be taken, or NULL. Fit only for prefetching. */
 static inline const void *ring_upcoming(struct ring *ring)
 {
-	const struct spot spot = ring_spot(ring, atomic_load_explicit(&ring->head, acquire) + RING_AHEAD / 2 * RING_STEP);
+	const struct spot spot =
+		ring_spot(ring, atomic_load_explicit(&ring->head, acquire) + RING_AHEAD / 2 * RING_STEP);
 	struct job job;
 
 	if ((atomic_load_explicit(&spot.slot->tag, relaxed) & TAG_LAP) != spot.lap)

@@ -73,7 +73,8 @@ static bool take_turn(struct idle *idle, int64_t now_ns)
 {
 	unsigned spinners = atomic_load_explicit(&idle->spinners, relaxed);
 
-	if (spinners < idle->max_spinners && idle->spin == HEDDLE_SPIN_ADAPTIVE && !heddle__crowding_allows_spin(&idle->crowding, now_ns))
+	if (spinners < idle->max_spinners && idle->spin == HEDDLE_SPIN_ADAPTIVE &&
+	    !heddle__crowding_allows_spin(&idle->crowding, now_ns))
 		return false;
 	while (spinners < idle->max_spinners)
 		if (atomic_compare_exchange_weak_explicit(&idle->spinners, &spinners, spinners + 1, relaxed, relaxed))

@@ -141,5 +141,6 @@ void heddle__timer_store_filter(struct timer_store *store, timer_filter_fn *filt
 	for (unsigned level = 0; level < WHEEL_LEVELS; level++)
 		for (uint64_t bits = store->used[level]; bits; bits &= bits - 1)
 			for (unsigned lane = 0; lane < WHEEL_LANES; lane++)
-				filter_lane(store->buckets[level][__builtin_ctzll(bits)].lanes[lane], filter, context, taken);
+				filter_lane(store->buckets[level][__builtin_ctzll(bits)].lanes[lane], filter, context,
+					    taken);
 }

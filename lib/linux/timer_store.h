@@ -30,7 +30,7 @@ struct timer_store {
 	int64_t horizon_ns;	     /* the earliest start */
 	int64_t opening_ns;	     /* the earliest opening */
 	uint64_t used[WHEEL_LEVELS]; /* a bit for each bucket that may hold timers */
-	unsigned lane; /* the last one added to */
+	unsigned lane;		     /* the last one added to */
 	struct bucket {
 		struct link *lanes[WHEEL_LANES];
 		int64_t start_ns; /* 0 while its bit in `used` is clear */

@@ -87,7 +87,8 @@ static inline enum spin_result heddle__idle_spin(struct idle *idle, struct idler
 	return ready(context) ? SPIN_FOUND : SPIN_TIRED;
 }
 
-static inline void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(void *context), void *context)
+static inline void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(void *context),
+				     void *context)
 {
 	(void)idle;
 	(void)measure;

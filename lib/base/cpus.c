@@ -1,7 +1,7 @@
 /* How much CPU the process may use, and the pool size that follows from it. */
-#include "cpus.h"
+#include "base/cpus.h"
 
-#include "cgroup.h"
+#include "base/cgroup.h"
 
 #include <heddle/config.h>
 #include <stdatomic.h>

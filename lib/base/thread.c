@@ -9,9 +9,9 @@
  * shrinks, privileges are dropped, or the starter is nicer than an unprivileged thread can undo. The thread then runs
  * with what it can get, since tasks matter more than where they run.
  */
-#include "thread.h"
+#include "base/thread.h"
 
-#include "cpus.h"
+#include "base/cpus.h"
 
 #include <errno.h>
 #include <limits.h>
