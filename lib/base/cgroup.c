@@ -5,7 +5,7 @@
  * where the hierarchy is mounted and, as a path from the same root, which group is at the top of each mount: a
  * container often has only its own subtree. The quota is the least on the way from the group up to that top.
  */
-#include "base/cgroup.h"
+#include "cgroup.h"
 
 #include <math.h>
 #include <stdbool.h>
