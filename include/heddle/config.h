@@ -28,14 +28,12 @@ enum heddle_reject {
 	HEDDLE_REJECT_CALLER_RUNS,    /**< The task runs inside the call, without the before and after hooks. */
 	HEDDLE_REJECT_DISCARD,	      /**< The call returns 0 and the task ends as discarded. */
 	HEDDLE_REJECT_DISCARD_OLDEST, /**< The head of the queue ends as discarded, and the call tries again. */
-	HEDDLE_REJECT_TAKEN, /**< Only from a custom policy, which keeps the task: the call returns 0, as a hand-back.
-			      */
+	HEDDLE_REJECT_TAKEN,	      /**< Only from a custom policy, which takes the task back. The call returns 0. */
 };
 
 /** How an idle worker waits. */
 enum heddle_spin {
-	HEDDLE_SPIN_ADAPTIVE, /**< It spins while that has lately paid and a CPU is free for it, and otherwise sleeps.
-			       */
+	HEDDLE_SPIN_ADAPTIVE, /**< It spins while that has lately paid and a CPU is free, and otherwise sleeps. */
 	HEDDLE_SPIN_NEVER,    /**< It sleeps at once. */
 	HEDDLE_SPIN_ALWAYS,   /**< One idle worker never sleeps: the lowest latency, for a whole CPU. */
 };
@@ -86,12 +84,17 @@ struct heddle_config {
 	bool keep_periodic_on_shutdown;
 	/** Each worker is pinned to one CPU of the set, in turn. */
 	bool pin_workers;
+	/** Where tasks wait for a worker. */
 	enum heddle_queue queue;
 	/** Of a bounded queue, exactly. Memory is taken as the queue fills, not up front. */
 	size_t capacity;
+	/** What becomes of a task that the pool has no room for. */
 	enum heddle_reject reject;
+	/** How an idle worker waits. */
 	enum heddle_spin spin;
+	/** Which tasks are timed for the histograms. */
 	enum heddle_sampling sampling;
+	/** The scheduling class of the workers. */
 	enum heddle_sched sched;
 	/** 1 to 99 for the FIFO and RR classes; the nice value, -20 to 19, for OTHER and BATCH; otherwise 0. */
 	int sched_priority;
@@ -128,7 +131,7 @@ struct heddle_config {
 	void (*after_run)(const struct heddle_task *task, int status, void *context);
 	/** For each run that fails, before `after_run`. */
 	void (*on_failure)(const struct heddle_task *task, int status, void *context);
-	/** For each task that ends without having run and is not handed back, before its `done`. */
+	/** For each task that ends unrun and is not handed back, before its `done`. Never after `on_terminated`. */
 	void (*on_drop)(const struct heddle_task *task, enum heddle_outcome outcome, void *context);
 	/** Once, on whichever thread ends the pool, before any wait for termination returns. */
 	void (*on_terminated)(void *context);
