@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <errno.h> /* for the callers, who compare results with its constants */
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

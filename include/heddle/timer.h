@@ -13,10 +13,10 @@
 
 /** How a timer repeats, for heddle_schedule_sized(). */
 enum heddle_repeat {
-	HEDDLE_ONCE,
-	HEDDLE_FIXED_RATE,
-	HEDDLE_FIXED_RATE_SKIPPING,
-	HEDDLE_FIXED_DELAY,
+	HEDDLE_ONCE,		    /**< As heddle_schedule(). */
+	HEDDLE_FIXED_RATE,	    /**< As heddle_schedule_at_fixed_rate(). */
+	HEDDLE_FIXED_RATE_SKIPPING, /**< As heddle_schedule_at_fixed_rate_skipping(). */
+	HEDDLE_FIXED_DELAY,	    /**< As heddle_schedule_with_fixed_delay(). */
 };
 
 /** See heddle_schedule() and the calls after it. HEDDLE_ONCE ignores `period_ns`. */
