@@ -139,17 +139,24 @@ size_t heddle__strands_drop(struct heddle_strand *seized, const struct ending *e
 	return count;
 }
 
-/* Returns false if the job stays with the caller: nothing else waits, or the queue is closed or out of memory. */
-static bool give_way(struct heddle_strand *strand)
+/* A worker that has offered itself may have been promised to a job that is not in the queue yet. */
+static bool turn_is_over(struct heddle_pool *pool, const struct worker *worker, unsigned count)
 {
-	struct heddle_pool *const pool = strand->pool;
+	return unlikely(worker->vacant) ||
+	       (count >= TASKS_PER_TURN && (queue_ready(&pool->queue) || deadline_passed(timers_due(&pool->timers))));
+}
+
+/* Returns false if the job stays with the worker, because the queue is closed or out of memory. */
+static bool give_way(struct heddle_strand *strand, struct worker *worker)
+{
 	bool needs_tending = false;
 
-	if ((!queue_ready(&pool->queue) && !deadline_passed(timers_due(&pool->timers))) ||
-	    enqueue(strand, strand->ready, &needs_tending))
+	if (enqueue(strand, strand->ready, &needs_tending)) {
+		heddle__worker_busy(worker);
 		return false;
+	}
 	if (needs_tending)
-		heddle__tend(pool);
+		heddle__tend(worker->pool);
 	return true;
 }
 
@@ -165,15 +172,21 @@ static void run_job(struct heddle_pool *pool, struct worker *worker, const struc
 			drop_tasks(strand, &heddle__cancelled);
 			return;
 		}
-		if (count >= TASKS_PER_TURN && give_way(strand))
+		if (turn_is_over(pool, worker, count) && give_way(strand, worker))
 			return;
 
 		struct heddle_future *const future = next_task(strand);
+		/* An elastic pool must have the worker back by the time that the last task is seen ended. */
+		const bool may_be_last = unlikely(pool->elastic) && !strand->ready;
 
+		if (may_be_last)
+			frame_leave(&frame);
 		atomic_store_explicit(&worker->strand, strand, release);
 		heddle__future_run_held(worker, future);
 		if (!pick_up(worker))
 			return;
+		if (may_be_last)
+			frame_enter(&frame);
 	}
 }
 
@@ -217,36 +230,51 @@ static int append(struct heddle_strand *strand, struct heddle_future *future, bo
 	return error;
 }
 
-int heddle_strand_submit_sized(struct heddle_strand *strand, const struct heddle_task *task, size_t size,
-			       struct heddle_future **future)
+static ALWAYS_INLINE int submit(struct heddle_strand *strand, struct heddle_task *task, struct heddle_future **future)
 {
-	struct heddle_task ours;
-	int error = strand && task_import(&ours, task, size) ? pool_check(strand->pool) : -EINVAL;
+	struct heddle_pool *const pool = strand->pool;
+	/* Before any hook, because the hooks' context may have gone with the pool. */
+	int error = (int)min_i64(admit_to_core(pool, NULL), 0);
 	bool full = false;
 
-	if (future)
-		*future = NULL;
-	if (error)
-		return error;
-
-	struct heddle_pool *const pool = strand->pool;
-
-	/* Before any hook, because the hooks' context may have gone with the pool. */
-	error = (int)min_i64(admit_to_core(pool, NULL), 0);
 	if (error) {
 		heddle__count_refusal(pool, 0, error, false);
 		return error;
 	}
 
-	struct heddle_future *const made = future_for(pool, FUTURE_QUEUED, &ours, future);
+	struct heddle_future *const made = future_for(pool, FUTURE_QUEUED, task, future);
 
 	if (!made)
 		return -ENOMEM;
-	future_set_stamp(made, stamp_task(pool, &ours));
+	future_set_stamp(made, stamp_task(pool, task));
 	error = append(strand, made, &full);
 	if (error) {
 		heddle__count_refusal(pool, future_stamp(made), error, full);
 		future_take_back(made, future);
 	}
 	return error;
+}
+
+/* A strand may be used while its pool is being destroyed. The hold makes that wait for the hooks. */
+static NEVER_INLINE int submit_decorated(struct heddle_strand *strand, struct heddle_task *task,
+					 struct heddle_future **future)
+{
+	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(strand->pool);
+
+	(void)held;
+	return submit(strand, task, future);
+}
+
+int heddle_strand_submit_sized(struct heddle_strand *strand, const struct heddle_task *task, size_t size,
+			       struct heddle_future **future)
+{
+	struct heddle_task ours;
+	const int error = strand && task_import(&ours, task, size) ? pool_check(strand->pool) : -EINVAL;
+
+	if (future)
+		*future = NULL;
+	if (error)
+		return error;
+	return unlikely(strand->pool->config.decorate) ? submit_decorated(strand, &ours, future)
+						       : submit(strand, &ours, future);
 }

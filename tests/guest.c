@@ -185,6 +185,26 @@ Test(guest, pinned_workers_take_the_cpus_in_turn)
 	CHECK_OK(heddle_pool_destroy(pool));
 }
 
+/* Calls in quick succession make a worker spin, and a spinner may move off its submitter's CPU. */
+Test(guest, a_hot_run_leaves_the_affinity_as_configured)
+{
+	for (int pinned = 0; pinned < 2; pinned++) {
+		struct heddle_config config = heddle_config_fixed(1);
+
+		config.pin_workers = pinned;
+		struct heddle_pool *pool = create_pool(config);
+		const struct view first = next_view(pool), own = own_view();
+
+		CHECK(pinned ? CPU_COUNT(&first.cpus) == 1 : CPU_EQUAL(&first.cpus, &own.cpus));
+		for (int i = 0; i < 2000; i++) {
+			const struct view view = next_view(pool);
+
+			CHECK(CPU_EQUAL(&view.cpus, &first.cpus));
+		}
+		CHECK_OK(heddle_pool_destroy(pool));
+	}
+}
+
 Test(guest, workers_take_the_configured_class)
 {
 	struct view view = view_with(config_with_class(HEDDLE_SCHED_BATCH, 19));

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/cpus.h"
+#include "base/testing.h"
 
 #include <sys/resource.h>
 
@@ -24,14 +25,19 @@ void heddle__crowding_note_submitter(struct crowding *crowding)
 /* Taking a CPU out of its own affinity for a moment is the only way for a thread to leave it. */
 static bool leave_cpu(int cpu)
 {
-	struct cpu_mask allowed, others;
+	struct cpu_mask allowed, others, found;
 
 	if (sched_getaffinity(0, sizeof(allowed), allowed.sets))
 		return false;
 	others = allowed;
 	CPU_CLR_S((size_t)cpu, sizeof(others), others.sets);
-	return !sched_setaffinity(0, sizeof(others), others.sets) &&
-	       !sched_setaffinity(0, sizeof(allowed), allowed.sets);
+	if (sched_setaffinity(0, sizeof(others), others.sets))
+		return false;
+	PAUSE("left_cpu");
+	/* The move can take a time slice. An affinity that someone else has set meanwhile stands. */
+	if (!sched_getaffinity(0, sizeof(found), found.sets) && !CPU_EQUAL_S(sizeof(found), found.sets, others.sets))
+		return false;
+	return !sched_setaffinity(0, sizeof(allowed), allowed.sets);
 }
 
 bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns)

@@ -9,6 +9,7 @@ race_sources = \
 	tests/support.c \
 	tests/races/admission.c \
 	tests/races/cancelling.c \
+	tests/races/crowds.c \
 	tests/races/faults.c \
 	tests/races/lifetime.c \
 	tests/races/pause.c \
@@ -16,6 +17,7 @@ race_sources = \
 	tests/races/scene.c \
 	tests/races/scene.h \
 	tests/races/sorted_model.c \
+	tests/races/strands.c \
 	tests/races/timer_model.c \
 	tests/races/timer_store_model.c \
 	tests/races/timing.c \
@@ -28,7 +30,8 @@ race_ldflags = $(AM_LDFLAGS) $(race_faults:%=-Wl,--wrap=%)
 check_PROGRAMS += tests/races/native tests/races/reference
 TESTS += tests/races/native tests/races/reference
 
-tests_races_native_SOURCES = $(race_sources) $(lib_linux_sources) tests/native.c tests/races/ring_model.c
+tests_races_native_SOURCES = $(race_sources) $(lib_linux_sources) tests/native.c \
+	tests/races/moving.c tests/races/ring_model.c
 tests_races_native_CPPFLAGS = $(race_cppflags) -iquote $(srcdir)/lib/linux $(URCU_CFLAGS) $(URING_CFLAGS)
 tests_races_native_CFLAGS = $(AM_CFLAGS) -fexceptions
 tests_races_native_LDFLAGS = $(race_ldflags)
