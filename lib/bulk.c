@@ -113,9 +113,8 @@ static ALWAYS_INLINE void end_task(struct bulk *bulk, size_t index, struct worke
 /* Unless NULL, `worker` took the task and is free after it. */
 static void drop_task(struct bulk *bulk, size_t index, struct worker *worker, const struct ending *ending)
 {
-	heddle__task_drop(
-		&(struct run){.pool = bulk->pool, .task = &bulk->tasks[index], .stamp = bulk->stamp + 2 * index}, NULL,
-		ending);
+	task_drop(&(struct run){.pool = bulk->pool, .task = &bulk->tasks[index], .stamp = bulk->stamp + 2 * index},
+		  NULL, ending);
 	end_task(bulk, index, worker, (struct heddle_result){ending->outcome, ending->status});
 }
 

@@ -23,7 +23,7 @@ static int start_continuation(struct heddle_future *future)
 	if (error && future_claim(future, FUTURE_ENDING)) {
 		if (heddle__worker)
 			heddle__worker_busy(heddle__worker);
-		heddle__future_call_back(future, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
+		future_call_back(future, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
 	} else if (error) {
 		heddle__future_let_go(future);
 		error = 0;

@@ -78,19 +78,9 @@ void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcom
 		heddle__followers_go(followers, result);
 }
 
-void heddle__future_call_back(struct heddle_future *future, const struct ending *ending)
-{
-	const struct run run = {.pool = future->pool,
-				.task = &future->task,
-				.stamp = future_stamp(future),
-				.has_run = future_state(future) & FUTURE_HAS_RUN};
-
-	heddle__task_drop(&run, future, ending);
-}
-
 void heddle__future_drop_on(struct worker *worker, struct heddle_future *future, const struct ending *ending)
 {
-	heddle__future_call_back(future, ending);
+	future_call_back(future, ending);
 	worker_nearly_free(worker);
 	heddle__future_end(future, ending->outcome, ending->status);
 }
@@ -255,11 +245,15 @@ int heddle_future_complete(struct heddle_future *future, int status)
 
 enum heddle_outcome heddle_future_outcome(const struct heddle_future *future)
 {
+	if (!future)
+		return HEDDLE_PENDING;
 	return (enum heddle_outcome)(future_state(future) >> FUTURE_OUTCOME_SHIFT & FUTURE_OUTCOME_MASK);
 }
 
 int heddle_future_status(const struct heddle_future *future)
 {
+	if (!future)
+		return -EINVAL;
 	return future_state(future) & FUTURE_ENDED ? future->status : 0;
 }
 

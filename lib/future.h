@@ -199,9 +199,17 @@ void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcom
 struct link *heddle__future_announce(struct heddle_future *future, struct heddle_result result, struct link *rest);
 
 /* Makes the callbacks of a future that was claimed for ending. */
-void heddle__future_call_back(struct heddle_future *future, const struct ending *ending);
+static ALWAYS_INLINE void future_call_back(struct heddle_future *future, const struct ending *ending)
+{
+	const struct run run = {.pool = future->pool,
+				.task = &future->task,
+				.stamp = future_stamp(future),
+				.has_run = future_state(future) & FUTURE_HAS_RUN};
 
-/* heddle__future_call_back(), then heddle__future_end(). Unless NULL, `worker` took the task and is free after it. */
+	task_drop(&run, future, ending);
+}
+
+/* future_call_back(), then heddle__future_end(). Unless NULL, `worker` took the task and is free after it. */
 void heddle__future_drop_on(struct worker *worker, struct heddle_future *future, const struct ending *ending);
 
 static inline void heddle__future_drop(struct heddle_future *future, const struct ending *ending)

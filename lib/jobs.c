@@ -13,7 +13,7 @@ size_t heddle__job_drop(struct heddle_pool *pool, const struct job *job, const s
 {
 	if (!job->task.run)
 		return job_methods(job)->drop(pool, job, ending);
-	heddle__task_drop(&(struct run){.pool = pool, .task = &job->task, .stamp = job->note}, NULL, ending);
+	task_drop(&(struct run){.pool = pool, .task = &job->task, .stamp = job->note}, NULL, ending);
 	return 1;
 }
 

@@ -191,7 +191,7 @@ static ALWAYS_INLINE void end_live_timer(struct heddle_future *future, enum hedd
 
 void heddle__timer_drop(struct heddle_future *future, const struct ending *ending)
 {
-	heddle__future_call_back(future, ending);
+	future_call_back(future, ending);
 	end_live_timer(future, ending->outcome, ending->status);
 }
 

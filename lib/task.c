@@ -65,22 +65,18 @@ static void call_drop_hook(struct heddle_pool *pool, const struct heddle_task *t
 		held->config.on_drop(task, outcome, held->config.context);
 }
 
-void heddle__task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending)
+void heddle__task_call_back(struct run run, struct heddle_future *future, const struct ending *ending)
 {
-	struct heddle_pool *const pool = run->pool;
-	const struct heddle_task *const task = run->task;
+	struct heddle_pool *const pool = run.pool;
+	const struct heddle_task *const task = run.task;
 	struct frame frame ON_EXIT(frame_leave) = {.pool = pool, .future = future};
 
 	frame_enter(&frame);
-	if (pool) {
-		count_shared(&own_stripe(&pool->stats)->endings[ending->outcome]);
-		PROBE(drop, pool, run->stamp, (int)ending->outcome);
-	}
 	if (ending->take_back) {
 		ending->take_back(task, ending->context);
 		return;
 	}
-	if (pool && pool->config.on_drop && !run->has_run)
+	if (pool && pool->config.on_drop && !run.has_run)
 		call_drop_hook(pool, task, ending->outcome);
 	if (task->done)
 		task->done(task->arg, ending->outcome, ending->status);

@@ -113,8 +113,20 @@ struct run {
 	bool has_run; /* earlier, as part of its series */
 };
 
+void heddle__task_call_back(struct run run, struct heddle_future *future, const struct ending *ending);
+
 /* Counts an unrun task's ending and makes its callbacks. `future` may be NULL; the caller ends it afterwards. */
-void heddle__task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending);
+static ALWAYS_INLINE void task_drop(const struct run *run, struct heddle_future *future, const struct ending *ending)
+{
+	struct heddle_pool *const pool = run->pool;
+
+	if (pool) {
+		count_shared(&own_stripe(&pool->stats)->endings[ending->outcome]);
+		PROBE(drop, pool, run->stamp, (int)ending->outcome);
+	}
+	if (ending->take_back || run->task->done || (pool && pool->config.on_drop))
+		heddle__task_call_back(*run, future, ending);
+}
 
 void heddle__note_activity(struct activity *activity, const char *name);
 

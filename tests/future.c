@@ -284,6 +284,10 @@ Test(future, FUTURE_7_a_pools_future_cannot_be_run_or_completed_by_hand)
 		CHECK_EQ(heddle_future_complete(jobs[i].future, 0), -EINVAL);
 	}
 	CHECK_EQ(heddle_future_create(NULL, NULL), -EINVAL);
+	CHECK_EQ(heddle_future_wait(NULL, 0), -EINVAL);
+	CHECK_EQ(heddle_future_cancel(NULL, false), -EINVAL);
+	CHECK_EQ(heddle_future_outcome(NULL), HEDDLE_PENDING);
+	CHECK_EQ(heddle_future_status(NULL), -EINVAL);
 	finish(pool);
 }
 

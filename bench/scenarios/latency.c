@@ -188,6 +188,8 @@ static const struct scenario real_tasks[] = {
 	      .surroundings = ONE_CPU),
 	LEVEL("hog/latency", "a 10 us task every 200 us, beside a CPU hog", 10, 200, .workers = 2,
 	      .surroundings = BESIDE_HOG),
+	LEVEL("hog/busy-latency", "a 1 us task every 20 us, beside a CPU hog", 1, 20, .workers = 2,
+	      .surroundings = BESIDE_HOG, .stretch = 3),
 	LEVEL("quota/latency", "a 10 us task every 200 us, under a quota of one CPU", 10, 200, .workers = 2,
 	      .surroundings = UNDER_QUOTA),
 };

@@ -30,10 +30,10 @@ HEDDLE_API int heddle_future_wait_all(struct heddle_future *const *futures, size
 HEDDLE_API int heddle_future_wait_any(struct heddle_future *const *futures, size_t count, int64_t timeout_ns,
 				      size_t *index);
 
-/** Reads the outcome: HEDDLE_PENDING until the end, and never changing afterwards. */
+/** Reads the outcome: HEDDLE_PENDING until the end, and never changing afterwards. NULL never ends. */
 HEDDLE_API enum heddle_outcome heddle_future_outcome(const struct heddle_future *future);
 
-/** Reads the status that goes with the outcome. */
+/** Reads the status that goes with the outcome; -EINVAL for NULL, which a failed submission leaves. */
 HEDDLE_API int heddle_future_status(const struct heddle_future *future);
 
 /**
