@@ -100,6 +100,8 @@ static void end_worker(struct worker **self)
 		return;
 	if (!worker->retired)
 		replace(worker);
+	/* By way of searching, which is how a worker tells the others that it has left its CPU free. */
+	worker_search(worker);
 	heddle__worker_busy(worker);
 	if (pool->config.on_worker_exit)
 		pool->config.on_worker_exit(number, pool->config.context);

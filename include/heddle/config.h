@@ -35,7 +35,7 @@ enum heddle_reject {
 enum heddle_spin {
 	HEDDLE_SPIN_ADAPTIVE, /**< It spins while that has lately paid and a CPU is free, and otherwise sleeps. */
 	HEDDLE_SPIN_NEVER,    /**< It sleeps at once. */
-	HEDDLE_SPIN_ALWAYS,   /**< One idle worker never sleeps: the lowest latency, for a whole CPU. */
+	HEDDLE_SPIN_ALWAYS,   /**< One idle worker spins, unless beside a busy one: the lowest latency, for a CPU. */
 };
 
 /** The scheduling class of the workers; see sched(7). */

@@ -1,8 +1,9 @@
 /*
- * Two things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above
- * all in virtual machines, and keeps doing so; the worker then moves away by itself. And other threads may want every
- * CPU: a spinner that is preempted sits out a whole time slice, where a sleeper would be woken at once. So that bars
- * spinning for a while, and for longer each time it happens again.
+ * Three things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above
+ * all in virtual machines, and keeps doing so; the worker then moves away by itself. A worker that was woken on a busy
+ * one's CPU has preempted it, and must not keep it waiting. And other threads may want every CPU: a spinner that is
+ * preempted sits out a whole time slice, where a sleeper would be woken at once. So that bars spinning for a while, and
+ * for longer each time it happens again.
  */
 #include "crowding.h"
 
@@ -20,6 +21,24 @@
 void heddle__crowding_note_submitter(struct crowding *crowding)
 {
 	atomic_store_explicit(&crowding->submitter_cpu, sched_getcpu(), relaxed);
+}
+
+static unsigned own_slot(void)
+{
+	return (unsigned)sched_getcpu() % CROWDING_CPUS;
+}
+
+unsigned heddle__crowding_note_busy(struct crowding *crowding)
+{
+	const unsigned slot = own_slot();
+
+	atomic_fetch_add_explicit(&crowding->busy[slot], 1, relaxed);
+	return slot + 1;
+}
+
+bool heddle__crowding_has_busy_worker(const struct crowding *crowding)
+{
+	return atomic_load_explicit(&crowding->busy[own_slot()], relaxed);
 }
 
 /* Taking a CPU out of its own affinity for a moment is the only way for a thread to leave it. */

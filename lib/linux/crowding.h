@@ -3,15 +3,29 @@
 
 #include "base/compiler.h"
 
+#define CROWDING_CPUS 256
+
 /* All hints, shared by a pool's workers without a lock. */
 struct crowding {
-	atomic_int submitter_cpu;  /* of the last thread outside the pool that woke a worker; -1 at first */
-	_Atomic int64_t moved_ns;  /* when a worker last left that CPU */
-	_Atomic int64_t barred_ns; /* no spinning before then, because a spinner was preempted */
-	_Atomic int64_t bar_ns;	   /* the length of that bar */
+	atomic_int submitter_cpu;	   /* of the last thread outside the pool that woke a worker; -1 at first */
+	_Atomic int64_t moved_ns;	   /* when a worker last left that CPU */
+	_Atomic int64_t barred_ns;	   /* no spinning before then, because a spinner was preempted */
+	_Atomic int64_t bar_ns;		   /* the length of that bar */
+	atomic_ushort busy[CROWDING_CPUS]; /* by CPU number, which wraps: the workers that began their tasks there */
 };
 
 void heddle__crowding_note_submitter(struct crowding *crowding);
+
+/* Counts the calling worker as busy on its CPU. Returns what crowding_note_free() needs, which is never 0. */
+unsigned heddle__crowding_note_busy(struct crowding *crowding);
+
+static inline void crowding_note_free(struct crowding *crowding, unsigned ticket)
+{
+	atomic_fetch_sub_explicit(&crowding->busy[ticket - 1], 1, relaxed);
+}
+
+/* On the calling thread's CPU. */
+bool heddle__crowding_has_busy_worker(const struct crowding *crowding);
 
 /* May move the calling thread to another CPU, to make the answer yes. */
 bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns);

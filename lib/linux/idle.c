@@ -89,7 +89,7 @@ void heddle__idle_wake_all(struct idle *idle)
 	const unsigned words = atomic_load_explicit(&idle->words_used, seq_cst);
 	uint64_t unused = 1;
 
-	idle_begin_search(idle);
+	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
 	for (unsigned index = 0; index < words; index++) {
 		const unsigned bits = atomic_load_explicit(&idle->parked[index], seq_cst);
 

@@ -96,8 +96,11 @@ void heddle__idle_wake_all(struct idle *idle);
 /* Call after bringing the due time forward. */
 void heddle__idle_due_sooner(struct idle *idle);
 
-static inline void idle_begin_search(struct idle *idle)
+static inline void idle_begin_search(struct idle *idle, struct idler *idler)
 {
+	if (idler->ticket)
+		crowding_note_free(&idle->crowding, idler->ticket);
+	idler->ticket = 0;
 	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
 }
 

@@ -21,6 +21,8 @@ bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_
 {
 	const uint64_t counts = atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER;
 
+	if (found_task && idle->max_spinners)
+		idler->ticket = heddle__crowding_note_busy(&idle->crowding);
 	if (idler->since_ns) {
 		const int64_t average_ns = atomic_load_explicit(&idle->gap_ns, relaxed);
 		const int64_t gap_ns = found_task ? min_i64(idler->now_ns - idler->since_ns, LONG_GAP_NS) : LONG_GAP_NS;
@@ -73,8 +75,9 @@ static bool take_turn(struct idle *idle, int64_t now_ns)
 {
 	unsigned spinners = atomic_load_explicit(&idle->spinners, relaxed);
 
-	if (spinners < idle->max_spinners && idle->spin == HEDDLE_SPIN_ADAPTIVE &&
-	    !heddle__crowding_allows_spin(&idle->crowding, now_ns))
+	if (spinners >= idle->max_spinners ||
+	    (idle->spin == HEDDLE_SPIN_ADAPTIVE && !heddle__crowding_allows_spin(&idle->crowding, now_ns)) ||
+	    heddle__crowding_has_busy_worker(&idle->crowding))
 		return false;
 	while (spinners < idle->max_spinners)
 		if (atomic_compare_exchange_weak_explicit(&idle->spinners, &spinners, spinners + 1, relaxed, relaxed))

@@ -67,9 +67,10 @@ static inline bool idle_has_leader(struct idle *idle)
 	return atomic_load_explicit(&idle->has_leader, seq_cst);
 }
 
-static inline void idle_begin_search(struct idle *idle)
+static inline void idle_begin_search(struct idle *idle, struct idler *idler)
 {
 	(void)idle;
+	(void)idler;
 }
 
 static inline bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)

@@ -1,6 +1,7 @@
-/* A spinner that leaves its submitter's CPU, and what that does to its affinity. */
+/* A spinner that shares its CPU: with its submitter, which it leaves, or with a busy worker. */
 #include "pause.h"
 
+#include "../ledger.h"
 #include "crowding.h"
 
 #include <sched.h>
@@ -66,4 +67,43 @@ Test(moving, an_affinity_that_is_set_during_the_move_stands)
 	wanted = pin(mover, crowded_cpu);
 	CHECK(!resume(racer));
 	CHECK(CPU_EQUAL(&wanted, &after));
+}
+
+static struct heddle_metrics metrics_of(struct heddle_pool *pool)
+{
+	struct heddle_metrics metrics;
+
+	heddle_pool_metrics(pool, &metrics);
+	return metrics;
+}
+
+static bool spins_for_a_moment(struct heddle_pool *pool)
+{
+	const uint64_t before_ns = metrics_of(pool).spin_ns;
+
+	pause_ns(MOMENT);
+	return metrics_of(pool).spin_ns > before_ns;
+}
+
+Test(moving, no_worker_spins_on_the_cpu_of_a_busy_one)
+{
+	struct heddle_config config = heddle_config_fixed(2);
+	const unsigned cpu = (unsigned)sched_getcpu();
+
+	config.spin = HEDDLE_SPIN_ALWAYS;
+	config.cpus = &cpu;
+	config.cpu_count = 1;
+	struct heddle_pool *pool = create_pool(config);
+	struct job *first = occupy(pool, 2);
+
+	let_go(first, 2);
+	ALL_END(first, 2, HEDDLE_SUCCEEDED);
+	EVENTUALLY(metrics_of(pool).parks && spins_for_a_moment(pool));
+	struct job *busy = occupy(pool, 1);
+
+	ENDS(submit_all(pool, new_jobs(1), 1), HEDDLE_SUCCEEDED);
+	EVENTUALLY(!spins_for_a_moment(pool));
+	let_go(busy, 1);
+	EVENTUALLY(spins_for_a_moment(pool));
+	finish(pool);
 }
