@@ -1,9 +1,10 @@
 /*
  * Three things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above
  * all in virtual machines, and keeps doing so; the worker then moves away by itself. A worker that was woken on a busy
- * one's CPU has preempted it, and must not keep it waiting. And other threads may want every CPU: a spinner that is
- * preempted sits out a whole time slice, where a sleeper would be woken at once. So that bars spinning for a while, and
- * for longer each time it happens again.
+ * one's CPU has preempted it, and must not keep it waiting. And other threads may want every CPU. Then a spinner is
+ * preempted again and again, or sits out a time slice where a sleeper would be woken at once; or it holds up the source
+ * of its next task, which shows as tasks that come just after each spin. Either bars spinning for a while, and for
+ * longer each time it happens again.
  */
 #include "crowding.h"
 
@@ -16,7 +17,11 @@
 #define MOVE_INTERVAL_NS (2 * MILLISECOND)
 #define FIRST_BAR_NS (2 * MILLISECOND)
 #define MAX_BAR_NS (2 * SECOND)
-#define RELAPSE_NS (20 * MILLISECOND)
+#define RUNNING_NS (300 * MICROSECOND)
+#define STALLS_RUNNING 8
+#define RELAPSE_NS (50 * MILLISECOND)
+#define TOO_LATE_NS (120 * MICROSECOND)
+#define LATE_WEIGHT 96
 
 void heddle__crowding_note_submitter(struct crowding *crowding)
 {
@@ -73,18 +78,45 @@ bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns)
 	return leave_cpu(cpu);
 }
 
-void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns)
+static void bar(struct crowding *crowding, int64_t now_ns)
 {
-	static THREAD_LOCAL long preemptions;
 	const int64_t last_ns = atomic_load_explicit(&crowding->bar_ns, relaxed);
 	const bool relapse = now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed) + RELAPSE_NS;
 	const int64_t bar_ns = relapse ? min_i64(8 * last_ns, MAX_BAR_NS) : FIRST_BAR_NS;
-	struct rusage usage;
 
-	/* A hypervisor's pause is no reason to stop: a sleeper would have suffered it too. */
-	if (getrusage(RUSAGE_THREAD, &usage) || usage.ru_nivcsw == preemptions)
-		return;
-	preemptions = usage.ru_nivcsw;
 	atomic_store_explicit(&crowding->bar_ns, bar_ns, relaxed);
 	atomic_store_explicit(&crowding->barred_ns, now_ns + bar_ns, relaxed);
+}
+
+/* By chance about one task in a thousand comes too late. It takes several times that to bar spinning. */
+void heddle__crowding_note_arrival(struct crowding *crowding, int64_t now_ns)
+{
+	const bool too_late = now_ns - atomic_load_explicit(&crowding->gave_up_ns, relaxed) < TOO_LATE_NS;
+	const unsigned old = atomic_load_explicit(&crowding->suspicion, relaxed);
+	const unsigned suspicion = too_late ? old + LATE_WEIGHT : old - !!old;
+	const bool convinced = suspicion > 3 * LATE_WEIGHT;
+
+	atomic_store_explicit(&crowding->gave_up_ns, 0, relaxed);
+	atomic_store_explicit(&crowding->suspicion, convinced ? 0 : suspicion, relaxed);
+	if (convinced)
+		bar(crowding, now_ns);
+}
+
+void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns, int64_t stall_ns)
+{
+	static THREAD_LOCAL struct {
+		long preemptions;
+		int64_t time_ns;
+		unsigned running;
+	} last;
+	struct rusage usage;
+
+	/* An interrupt or a hypervisor's pause is no reason to stop: a sleeper would have suffered it too. */
+	if (getrusage(RUSAGE_THREAD, &usage) || usage.ru_nivcsw == last.preemptions)
+		return;
+	last.preemptions = usage.ru_nivcsw;
+	last.running = now_ns - last.time_ns < RUNNING_NS ? last.running + 1 : 1;
+	last.time_ns = now_ns;
+	if (stall_ns > LONG_STALL_NS || last.running >= STALLS_RUNNING)
+		bar(crowding, now_ns);
 }

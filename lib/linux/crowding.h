@@ -5,12 +5,17 @@
 
 #define CROWDING_CPUS 256
 
+/* Losing the CPU for this long bars spinning at once. */
+#define LONG_STALL_NS INT64_C(500000)
+
 /* All hints, shared by a pool's workers without a lock. */
 struct crowding {
 	atomic_int submitter_cpu;	   /* of the last thread outside the pool that woke a worker; -1 at first */
 	_Atomic int64_t moved_ns;	   /* when a worker last left that CPU */
 	_Atomic int64_t barred_ns;	   /* no spinning before then, because a spinner was preempted */
 	_Atomic int64_t bar_ns;		   /* the length of that bar */
+	_Atomic int64_t gave_up_ns;	   /* when a spin ended in vain, if no task has come since; or 0 */
+	atomic_uint suspicion;		   /* that spinning holds tasks up */
 	atomic_ushort busy[CROWDING_CPUS]; /* by CPU number, which wraps: the workers that began their tasks there */
 };
 
@@ -30,5 +35,13 @@ bool heddle__crowding_has_busy_worker(const struct crowding *crowding);
 /* May move the calling thread to another CPU, to make the answer yes. */
 bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns);
 
-/* A spinner's clock has leapt. */
-void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns);
+static inline void crowding_note_vain_spin(struct crowding *crowding, int64_t now_ns)
+{
+	atomic_store_explicit(&crowding->gave_up_ns, now_ns, relaxed);
+}
+
+/* Call when a search finds a task. */
+void heddle__crowding_note_arrival(struct crowding *crowding, int64_t now_ns);
+
+/* A spinner's clock has leapt by `stall_ns`. */
+void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns, int64_t stall_ns);

@@ -14,15 +14,17 @@
 #define LONG_GAP_NS (500 * MICROSECOND) /* longer gaps count as this, so that a burst is noticed soon */
 #define MIN_SPIN_NS (30 * MICROSECOND)
 #define GAPS_COVERED 8
-#define STALL_NS (500 * MICROSECOND)
+#define STALL_NS (8 * MICROSECOND)
 #define GRACE_POLLS 48 /* about a microsecond, which is well under the cost of a wake-up */
 
 bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)
 {
 	const uint64_t counts = atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER;
 
-	if (found_task && idle->max_spinners)
+	if (found_task && idle->max_spinners) {
 		idler->ticket = heddle__crowding_note_busy(&idle->crowding);
+		heddle__crowding_note_arrival(&idle->crowding, idler->now_ns);
+	}
 	if (idler->since_ns) {
 		const int64_t average_ns = atomic_load_explicit(&idle->gap_ns, relaxed);
 		const int64_t gap_ns = found_task ? min_i64(idler->now_ns - idler->since_ns, LONG_GAP_NS) : LONG_GAP_NS;
@@ -88,6 +90,9 @@ static bool take_turn(struct idle *idle, int64_t now_ns)
 static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, bool (*ready)(void *context),
 		       void *context)
 {
+	/* Another searcher may be about to wake on this CPU, and that is no sign of a crowd. */
+	const bool alone = (uint32_t)atomic_load_explicit(&idle->counts, relaxed) == 1;
+
 	/* A test may have stopped the clock, so the rounds are bounded too. */
 	for (int64_t rounds = end_ns - idler->now_ns; rounds > 0 && idler->now_ns < end_ns; rounds -= 4) {
 		const int64_t before_ns = idler->now_ns;
@@ -96,8 +101,8 @@ static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, b
 			return true;
 		cpu_relax(1);
 		idler->now_ns = clock_now();
-		if (idler->now_ns - before_ns > STALL_NS)
-			heddle__crowding_note_stall(&idle->crowding, idler->now_ns);
+		if (idler->now_ns - before_ns > (alone ? STALL_NS : LONG_STALL_NS))
+			heddle__crowding_note_stall(&idle->crowding, idler->now_ns, idler->now_ns - before_ns);
 		if (idler->now_ns >= atomic_load_explicit(idle->due_ns, relaxed))
 			return true;
 	}
@@ -128,5 +133,7 @@ enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool 
 		heddle__alarm_charge(&idle->alarm, idler->now_ns - start_ns);
 	if (found)
 		return SPIN_FOUND;
+	if (hopes && idle->spin == HEDDLE_SPIN_ADAPTIVE)
+		crowding_note_vain_spin(&idle->crowding, idler->now_ns);
 	return hopes && idle->spin == HEDDLE_SPIN_ALWAYS ? SPIN_PAUSED : SPIN_TIRED;
 }
