@@ -10,7 +10,7 @@
 #include <heddle/config.h>
 
 struct idle {
-	pthread_mutex_t mutex; /* covers everything; the atomics may also be read without it */
+	CACHE_ALIGNED pthread_mutex_t mutex; /* covers everything; the atomics may also be read without it */
 	pthread_cond_t followers, leader;
 	atomic_uint unclaimed; /* parked workers that no wake is on its way to, the leader included */
 	unsigned wakes;	       /* wakes that no follower has taken yet */
@@ -85,7 +85,9 @@ static inline enum spin_result heddle__idle_spin(struct idle *idle, struct idler
 {
 	(void)idle;
 	(void)idler;
-	return ready(context) ? SPIN_FOUND : SPIN_TIRED;
+	(void)ready;
+	(void)context;
+	return SPIN_TIRED;
 }
 
 static inline void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(void *context),

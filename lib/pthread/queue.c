@@ -7,6 +7,9 @@
 #define KEPT_SLOTS 1024
 #define KEEP_NS (100 * MILLISECOND)
 
+/* Slots are fetched this far ahead, so that the mutex is not held across a cache miss. */
+#define AHEAD 8
+
 int heddle__queue_init(struct queue *queue, const struct queue_shape *shape)
 {
 	*queue = (struct queue){.is_sorted = shape->sorted, .capacity = shape->capacity};
@@ -78,10 +81,12 @@ long heddle__queue_claim(struct queue *queue, size_t wanted, bool forced, struct
 void heddle__queue_publish(struct queue *queue, const struct queue_claim *claim, const struct job *jobs)
 {
 	for (size_t index = 0; index < claim->count; index++) {
-		if (queue->is_sorted)
+		if (queue->is_sorted) {
 			heddle__sorted_push(&queue->sorted, &jobs[index]);
-		else
+		} else {
+			prefetch_for_write(job_at(queue, claim->first + index + AHEAD));
 			*job_at(queue, claim->first + index) = jobs[index];
+		}
 	}
 	lock_drop(&queue->lock);
 }
@@ -97,6 +102,8 @@ bool heddle__queue_pop(struct queue *queue, struct job *job)
 			heddle__sorted_pop(&queue->sorted, job);
 		} else {
 			*job = *job_at(queue, 0);
+			if (size > AHEAD)
+				__builtin_prefetch(job_at(queue, AHEAD));
 			queue->first++;
 		}
 		/* The lock orders this against closing and against the claims of those who wait for room. */

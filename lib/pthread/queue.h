@@ -8,13 +8,15 @@
 #include "lock.h"
 
 struct queue {
-	struct lock lock; /* covers everything; the atomics may also be read without it */
+	/* All that each call writes is on one line. */
+	CACHE_ALIGNED struct lock lock; /* covers everything; the atomics may also be read without it */
 	atomic_size_t size;
-	atomic_bool closed;
+	size_t first;
+	CACHE_ALIGNED atomic_bool closed;
 	bool is_sorted;
 	size_t capacity;
 	struct job *jobs;
-	size_t first, slots;
+	size_t slots;
 	int64_t grown_ns;
 	struct sorted sorted;
 };
