@@ -14,6 +14,7 @@ lib_policy_sources = \
 	lib/io.c \
 	lib/io_blocking.c \
 	lib/io_calls.c \
+	lib/io_team.c \
 	lib/io_thread.c \
 	lib/jobs.c \
 	lib/lifecycle.c \
@@ -34,6 +35,7 @@ lib_policy_sources = \
 	lib/base/process.c \
 	lib/base/roster.c \
 	lib/base/sorted.c \
+	lib/base/trail.c \
 	lib/base/word_lock.c
 
 lib_linux_sources = \

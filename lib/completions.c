@@ -96,7 +96,7 @@ void heddle__completions_push(struct heddle_completions *completions, struct hed
 	struct link *top = atomic_load_explicit(&completions->top, relaxed);
 	bool referenced = false;
 
-	future_leave_trail(future);
+	trail_leave(&future->timer.link);
 	do {
 		if (top == &bottoms[CLOSED] || completions->generation != heddle__generation) {
 			heddle_future_release(future);

@@ -4,8 +4,6 @@
 #include "base/word_lock.h"
 #include "completions.h"
 
-THREAD_LOCAL struct trail heddle__trail;
-
 struct heddle_future *heddle_future_retain(struct heddle_future *future)
 {
 	atomic_fetch_add_explicit(&future->references, 1, relaxed);

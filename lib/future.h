@@ -14,6 +14,7 @@
 #pragma once
 
 #include "base/cells.h"
+#include "base/trail.h"
 #include "jobs.h"
 
 enum future_flags {
@@ -68,32 +69,13 @@ static inline struct heddle_future *future_of_link(struct link *link)
 	return container_of(link, struct heddle_future, timer.link);
 }
 
-#define TRAIL_LENGTH 16
-
-extern THREAD_LOCAL struct trail {
-	unsigned count;
-	struct link *links[TRAIL_LENGTH];
-} heddle__trail;
-
-/*
- * For a future that is about to go on a stack which another thread will walk, at one cache miss after another. Its
- * spare pointer gets the future that this thread stacked a few calls ago, so that the walker can fetch ahead.
- */
-static inline void future_leave_trail(struct heddle_future *future)
-{
-	struct link **const slot = &heddle__trail.links[heddle__trail.count++ % TRAIL_LENGTH];
-
-	future->timer.link.from = (struct link **)*slot;
-	*slot = &future->timer.link;
-}
-
-/* Moves the top of such a stack to the front of `list`, and returns the rest of the stack. */
+/* Moves the top of a stack with a trail to the front of `list`, and returns the rest of the stack. */
 static inline struct link *future_unstack(struct link *top, struct link **list)
 {
 	struct link *const rest = top->next;
 
-	if (top->from)
-		cell_prefetch(future_of_link((struct link *)top->from));
+	if (trail_ahead(top))
+		cell_prefetch(future_of_link(trail_ahead(top)));
 	top->next = *list;
 	*list = top;
 	return rest;

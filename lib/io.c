@@ -1,10 +1,8 @@
 /* The public I/O calls: checking requests, and turning them into operations. See io.h. */
 #include "io.h"
 
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #define MIN_WORKERS 4U
+#define DEFAULT_THREADS 8
 /* The most that Linux moves in one call. It also keeps the count within a status. */
 #define MAX_TRANSFER_BYTES ((size_t)0x7ffff000)
 #define POLL_EVENTS \
@@ -33,52 +31,47 @@ static int io_check(const struct heddle_io *io)
 	return unlikely(io->generation != heddle__generation) ? -ECHILD : 0;
 }
 
-static bool import_config(struct heddle_io_config *config, const struct heddle_io_config *theirs, size_t size)
+static bool import_config(struct heddle_io_config *config, const struct heddle_io_config *theirs, size_t size,
+			  unsigned cpus)
 {
-	const unsigned cpus = heddle_usable_cpus();
-
 	*config = (struct heddle_io_config){0};
 	if (theirs && !sized_import(config, sizeof(*config), theirs, size))
 		return false;
 	if (!config->workers)
 		config->workers = cpus > MIN_WORKERS ? cpus : MIN_WORKERS;
-	config->never_spin |= cpus < 2;
-	return (unsigned)config->backend <= HEDDLE_IO_BLOCKING && config->workers <= HEDDLE_MAX_WORKERS;
+	if (!config->threads)
+		config->threads = (unsigned)min_size(cpus, DEFAULT_THREADS);
+	return (unsigned)config->backend <= HEDDLE_IO_BLOCKING && config->workers <= HEDDLE_MAX_WORKERS &&
+	       config->threads <= HEDDLE_IO_MAX_THREADS;
 }
 
 static void free_io(struct heddle_io *io)
 {
-	if (io->backend)
-		io->backend->methods->close(io->backend);
-	if (io->wake_fd >= 0)
-		close(io->wake_fd);
 	heddle__thread_settings_destroy(&io->thread_settings);
-	free(io->deadlines.entries);
 	free(io);
 }
 
 int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, struct heddle_io **io)
 {
+	const unsigned cpus = heddle_usable_cpus();
 	struct heddle_io_config ours;
 
-	if (!io || !import_config(&ours, config, size))
+	if (!io || !import_config(&ours, config, size, cpus))
 		return -EINVAL;
 
 	struct heddle_io *const made =
-		heddle__watch_forks() ? NULL : aligned_alloc(alignof(struct heddle_io), sizeof(*made));
+		heddle__watch_forks() ? NULL : calloc(1, sizeof(*made) + ours.threads * sizeof(struct io_thread *));
 
 	if (!made)
 		return -ENOMEM;
-	*made = (struct heddle_io){.config = ours, .generation = heddle__generation};
-	lock_init(&made->lock);
-	made->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	made->config = ours;
+	made->cpus = cpus;
+	made->generation = heddle__generation;
 
-	int error = made->wake_fd < 0
-			    ? -errno
-			    : heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){0});
+	int error = heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){0});
 
 	if (!error)
-		error = heddle__io_start(made);
+		error = heddle__io_add_thread(made);
 	if (error)
 		free_io(made);
 	else
@@ -159,7 +152,7 @@ static int make(struct heddle_io *io, const struct heddle_io_request *theirs, si
 		return -ENOMEM;
 	*operation = (struct operation){
 		.request = request,
-		.io = io,
+		.thread = heddle__io_choose_thread(io),
 		.future =
 			future_new(FUTURE_OPERATION, &(struct heddle_task){.arg = request.tag}, NULL, 1 + held + tied),
 		.watch = watched ? cell_alloc() : NULL,
@@ -168,7 +161,7 @@ static int make(struct heddle_io *io, const struct heddle_io_request *theirs, si
 		unmake(operation);
 		return -ENOMEM;
 	}
-	atomic_init(&operation->future->state, FUTURE_STARTED | (io->config.never_spin ? 0 : FUTURE_SPINS));
+	atomic_init(&operation->future->state, FUTURE_STARTED | (operation->thread->spins ? FUTURE_SPINS : 0));
 	if (watched)
 		*operation->watch = (struct watch){
 			.operation = operation,
@@ -178,15 +171,16 @@ static int make(struct heddle_io *io, const struct heddle_io_request *theirs, si
 }
 
 /* Returns false if the service has stopped. */
-static bool launch(struct heddle_io *io, struct operation *operation, struct heddle_future **future)
+static bool launch(struct operation *operation, struct heddle_future **future)
 {
-	const struct backend_methods *const methods = io->backend->methods;
+	struct backend *const backend = operation->thread->backend;
+	const struct backend_methods *const methods = backend->methods;
 
 	/* First, because whoever sees the ending may need the future, or free the place where that is kept. */
 	if (future)
 		*future = operation->future;
-	if ((!operation->watch && methods->take_directly && methods->take_directly(io->backend, operation)) ||
-	    heddle__io_post(io, operation))
+	if ((!operation->watch && methods->take_directly && methods->take_directly(backend, operation)) ||
+	    heddle__io_post(operation))
 		return true;
 	if (future)
 		*future = NULL;
@@ -207,7 +201,7 @@ int heddle_io_submit_sized(struct heddle_io *io, const struct heddle_io_request 
 		return error;
 	if (completions)
 		completions_tie(completions, operation->future);
-	if (likely(launch(io, operation, future)))
+	if (likely(launch(operation, future)))
 		return 0;
 	if (completions)
 		heddle__completions_put(completions, 1);
@@ -230,7 +224,7 @@ int heddle_io_submit_then_sized(struct heddle_io *io, const struct heddle_io_req
 		return error;
 	error = heddle_future_then_sized(operation->future, pool, task, task_size, NULL);
 	if (!error) {
-		if (likely(launch(io, operation, future)))
+		if (likely(launch(operation, future)))
 			return 0;
 		future_take_back(future_of_link(operation->future->followers), NULL);
 		heddle__pool_put(pool);

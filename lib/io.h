@@ -1,10 +1,10 @@
 /*
- * An I/O service is one thread and a back end.
+ * An I/O service is a few threads, each with a back end of its own.
  *
- * Submitters push operations on the inbox, a lock-free stack, and the thread takes all of them at once. The bottom of
- * the stack says whether the thread sleeps, so only the first push after it lies down pays for a wake. From then on an
- * operation is the thread's alone: a cancel or a timeout only makes it ask the back end to abort, and the operation
- * ends when the back end gives it back. So there is one ending, and a result that beats the abort is kept.
+ * Submitters push operations on a thread's inbox, a lock-free stack, and the thread takes all of them at once. The
+ * bottom of the stack says whether the thread sleeps, so only the first push after it lies down pays for a wake. From
+ * then on an operation is that thread's alone: a cancel or a timeout only makes it ask the back end to abort, and the
+ * operation ends when the back end gives it back. So there is one ending, and a result that beats the abort is kept.
  */
 #pragma once
 
@@ -13,12 +13,15 @@
 
 #define IO_NAME "heddle-io"
 
+/* A thread with this load is behind: a further operation is better off with another. */
+#define IO_BEHIND 40
+
 /* What an operation needs in order to be cancelled or to time out. */
 struct watch {
 	struct operation *operation;
 	struct timer timer;
 	struct blocker blocker;
-	struct link link; /* under the service's lock: in `cancelled`, while link.from is set */
+	struct link link; /* under the thread's lock: in `cancelled`, while link.from is set */
 };
 
 _Static_assert(sizeof(struct operation) <= CELL_BYTES && sizeof(struct watch) <= CELL_BYTES, "each fits a cell");
@@ -29,22 +32,22 @@ enum io_phase {
 	IO_ENDED, /* every operation has ended, or the back end could not be opened */
 };
 
-struct heddle_io {
+struct io_thread {
 	/* Constant once the thread has left IO_STARTING. */
-	struct heddle_io_config config; /* with its defaults and choices filled in */
+	struct heddle_io *io;
 	struct backend *backend;
-	struct thread_settings thread_settings;
-	pthread_t thread;
+	pthread_t id;
+	unsigned number;
 	int open_error;
 	int wake_fd;
-	uint16_t generation;
+	bool spins; /* it, and whoever waits for it, since a CPU is left over with all threads up to it at work */
 
 	CACHE_ALIGNED _Atomic(struct link *) inbox;
+	atomic_uint load; /* operations that are posted and have not been tried yet; a hint */
 
 	CACHE_ALIGNED struct lock lock;
 	struct link *cancelled; /* under the lock */
 	atomic_bool has_cancelled;
-	atomic_bool must_stop;
 	atomic_uint phase;
 	atomic_uint wakes_given; /* by submitters, each as its last touch */
 
@@ -56,23 +59,40 @@ struct heddle_io {
 	struct owed_signal signal;
 	unsigned endings;
 	unsigned wakes_due;
+	unsigned untried;	/* its part of the load: what it has taken from the inbox */
+	unsigned rounds_behind; /* since it last slept */
 	bool closed;
+};
+
+struct heddle_io {
+	struct heddle_io_config config; /* constant, with its defaults and choices filled in */
+	struct thread_settings thread_settings;
+	unsigned cpus;
+	uint16_t generation;
+	atomic_bool must_stop;
+	atomic_uint thread_count; /* only the last thread adds one */
+	struct io_thread *threads[];
 };
 
 /* The service that the calling thread belongs to, as its I/O thread or a worker; usually NULL. */
 extern THREAD_LOCAL const struct heddle_io *heddle__io_served;
 
-/* Starts the thread, and waits until it has opened the back end. After an error there is no thread. */
-int heddle__io_start(struct heddle_io *io);
+/* Starts one more thread, and waits until it has opened its back end. Returns 0 or a negative errno. */
+int heddle__io_add_thread(struct heddle_io *io);
 /* Waits until every operation has ended. */
 void heddle__io_stop(struct heddle_io *io);
-/* After that, waits until neither the thread nor a submitter will touch the service again. */
+/* After that, frees the threads once neither they nor a submitter will touch the service again. */
 void heddle__io_join(struct heddle_io *io);
 
-/* Gives an operation to the thread. Returns false if the service has stopped. */
-bool heddle__io_post(struct heddle_io *io, struct operation *operation);
+struct io_thread *heddle__io_choose_thread(const struct heddle_io *io);
+
+/* Gives an operation to its thread. Returns false if the service has stopped. */
+bool heddle__io_post(struct operation *operation);
+
+/* A thread's life, from its back end being open until every operation that it was given has ended. */
+void heddle__io_thread_serve(struct io_thread *thread);
 
 /* A finish_fn. Any thread may call it for an operation that is not adopted. */
 void heddle__io_finish(struct operation *operation, int result);
 
-int heddle__blocking_open(struct heddle_io *io, struct backend **backend);
+int heddle__blocking_open(struct io_thread *thread, struct backend **backend);

@@ -32,7 +32,7 @@ struct descriptor {
 
 struct blocking {
 	struct backend backend;
-	struct heddle_io *io;
+	struct io_thread *thread;
 	struct heddle_pool *workers;
 	int epoll_fd;
 	/* The I/O thread's own. */
@@ -70,12 +70,12 @@ static bool turn_into_stream(struct operation *operation)
 static void after_call(void *argument, enum heddle_outcome outcome, int status)
 {
 	struct operation *const operation = argument;
-	struct blocking *const blocking = blocking_of(operation->io->backend);
+	struct blocking *const blocking = blocking_of(operation->thread->backend);
 
 	(void)outcome;
 	(void)status;
 	if (!operation->adopted) {
-		if (!turn_into_stream(operation) || !heddle__io_post(blocking->io, operation))
+		if (!turn_into_stream(operation) || !heddle__io_post(operation))
 			heddle__io_finish(operation, operation->result);
 		return;
 	}
@@ -87,7 +87,7 @@ static void after_call(void *argument, enum heddle_outcome outcome, int status)
 		operation->link.next = top;
 	while (!atomic_compare_exchange_weak_explicit(&blocking->returned, &top, &operation->link, release, relaxed));
 	if (!top)
-		eventfd_write(blocking->io->wake_fd, 1);
+		eventfd_write(blocking->thread->wake_fd, 1);
 }
 
 static int give_to_workers(struct blocking *blocking, struct operation *operation)
@@ -291,21 +291,21 @@ static void enter_worker(unsigned number, void *io)
 	heddle__io_served = io;
 }
 
-static int create_workers(struct blocking *blocking)
+static int create_workers(struct blocking *blocking, struct heddle_io *io)
 {
-	struct heddle_config config = heddle_config_fixed(blocking->io->config.workers);
+	struct heddle_config config = heddle_config_fixed(io->config.workers);
 
 	config.name = IO_NAME;
 	config.keep_alive_ns = WORKER_KEEP_ALIVE_NS;
 	config.core_timeout = true;
-	config.spin = blocking->io->config.never_spin ? HEDDLE_SPIN_NEVER : HEDDLE_SPIN_ADAPTIVE;
+	config.spin = io->config.never_spin ? HEDDLE_SPIN_NEVER : HEDDLE_SPIN_ADAPTIVE;
 	config.sampling = HEDDLE_SAMPLING_OFF;
 	config.on_worker_start = enter_worker;
-	config.context = blocking->io;
+	config.context = io;
 	return heddle_pool_create(&config, &blocking->workers);
 }
 
-int heddle__blocking_open(struct heddle_io *io, struct backend **backend)
+int heddle__blocking_open(struct io_thread *thread, struct backend **backend)
 {
 	static const struct backend_methods methods = {.take_directly = take_directly,
 						       .start = start,
@@ -320,11 +320,12 @@ int heddle__blocking_open(struct heddle_io *io, struct backend **backend)
 
 	if (!blocking)
 		return -ENOMEM;
-	*blocking = (struct blocking){.backend = {&methods}, .io = io, .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
+	*blocking = (struct blocking){
+		.backend.methods = &methods, .thread = thread, .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
 
-	const int error = blocking->epoll_fd < 0 || epoll_ctl(blocking->epoll_fd, EPOLL_CTL_ADD, io->wake_fd, &wake)
+	const int error = blocking->epoll_fd < 0 || epoll_ctl(blocking->epoll_fd, EPOLL_CTL_ADD, thread->wake_fd, &wake)
 				  ? -errno
-				  : create_workers(blocking);
+				  : create_workers(blocking, thread->io);
 
 	if (error)
 		close_blocking(&blocking->backend);

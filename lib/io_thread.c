@@ -1,4 +1,4 @@
-/* The I/O thread: it adopts operations, aborts those that are cancelled or overdue, and ends them. See io.h. */
+/* An I/O thread: it adopts operations, aborts those that are cancelled or overdue, and ends them. See io.h. */
 #include "io.h"
 
 #include <sys/eventfd.h>
@@ -6,57 +6,65 @@
 /* The kernel can miss a cancel that meets its request between two stages, so aborts are repeated. */
 #define ABORT_AGAIN_NS (100 * MILLISECOND)
 /* The longest run of endings that a completion queue's takers are left to sleep through. */
-#define ENDINGS_PER_SIGNAL 32
-
-THREAD_LOCAL const struct heddle_io *heddle__io_served;
+#define ENDINGS_PER_SIGNAL 64
+/* Some milliseconds of work, beside which starting a thread costs little. */
+#define ROUNDS_BEFORE_HELP 64
 
 /* Bottoms of the inbox. NULL means that the thread is awake. */
 static struct link asleep, closed;
 
-bool heddle__io_post(struct heddle_io *io, struct operation *operation)
+bool heddle__io_post(struct operation *operation)
 {
-	struct link *top = atomic_load_explicit(&io->inbox, relaxed);
+	struct io_thread *const thread = operation->thread;
+
+	/* Threads close one after another. This keeps one from accepting what another has refused. */
+	if (unlikely(atomic_load_explicit(&thread->io->must_stop, relaxed)))
+		return false;
+	trail_leave(&operation->link);
+	atomic_fetch_add_explicit(&thread->load, 1, relaxed);
+
+	struct link *top = atomic_load_explicit(&thread->inbox, relaxed);
 
 	do {
 		if (unlikely(top == &closed))
 			return false;
 		operation->link.next = top;
 		/* Pairs with the exchange in empty_inbox(). */
-	} while (!atomic_compare_exchange_weak_explicit(&io->inbox, &top, &operation->link, release, relaxed));
+	} while (!atomic_compare_exchange_weak_explicit(&thread->inbox, &top, &operation->link, release, relaxed));
 	if (top == &asleep) {
 		PAUSE("io posted");
-		eventfd_write(io->wake_fd, 1);
+		eventfd_write(thread->wake_fd, 1);
 		/* Pairs with the acquire in heddle__io_join(). */
-		atomic_fetch_add_explicit(&io->wakes_given, 1, release);
+		atomic_fetch_add_explicit(&thread->wakes_given, 1, release);
 	}
 	return true;
 }
 
-/* Runs under the future's lock, which the ending needs too, so the operation and the service are still there. */
+/* Runs under the future's lock, which the ending needs too, so the operation and its thread are still there. */
 static void note_cancel(void *target)
 {
 	struct watch *const watch = target;
-	struct heddle_io *const io = watch->operation->io;
+	struct io_thread *const thread = watch->operation->thread;
 
-	lock_take(&io->lock);
+	lock_take(&thread->lock);
 	if (!watch->link.from)
-		list_push(&io->cancelled, &watch->link);
-	lock_drop(&io->lock);
+		list_push(&thread->cancelled, &watch->link);
+	lock_drop(&thread->lock);
 	/* Pairs with the exchange in abort_cancelled(): either that finds this watch, or this wakes the thread. */
-	if (!atomic_exchange_explicit(&io->has_cancelled, true, acq_rel))
-		eventfd_write(io->wake_fd, 1);
+	if (!atomic_exchange_explicit(&thread->has_cancelled, true, acq_rel))
+		eventfd_write(thread->wake_fd, 1);
 }
 
-static void stop_watching(struct heddle_io *io, struct watch *watch)
+static void stop_watching(struct io_thread *thread, struct watch *watch)
 {
-	timer_heap_remove(&io->deadlines, &watch->timer);
+	timer_heap_remove(&thread->deadlines, &watch->timer);
 	heddle__interrupt_remove(&watch->operation->future->interrupt, &watch->blocker);
 	/* Cancellers have finished with the link, and only this thread takes it off the list. */
 	if (unlikely(interrupt_raised(&watch->operation->future->interrupt))) {
-		lock_take(&io->lock);
+		lock_take(&thread->lock);
 		if (watch->link.from)
 			list_unlink(&watch->link);
-		lock_drop(&io->lock);
+		lock_drop(&thread->lock);
 	}
 }
 
@@ -71,11 +79,11 @@ void heddle__io_finish(struct operation *operation, int result)
 	}
 	if (operation->adopted) {
 		list_unlink(&operation->live);
-		if (++operation->io->endings % ENDINGS_PER_SIGNAL == 0)
-			heddle__completions_signal(&operation->io->signal);
+		if (++operation->thread->endings % ENDINGS_PER_SIGNAL == 0)
+			heddle__completions_signal(&operation->thread->signal);
 	}
 	if (operation->watch) {
-		stop_watching(operation->io, operation->watch);
+		stop_watching(operation->thread, operation->watch);
 		cell_free(operation->watch);
 	}
 	if (operation->request.status)
@@ -86,7 +94,7 @@ void heddle__io_finish(struct operation *operation, int result)
 }
 
 /* Returns an error if the operation is not to be started. */
-static int start_watching(struct heddle_io *io, struct watch *watch)
+static int start_watching(struct io_thread *thread, struct watch *watch)
 {
 	struct interrupt *const interrupt = &watch->operation->future->interrupt;
 
@@ -96,234 +104,180 @@ static int start_watching(struct heddle_io *io, struct watch *watch)
 		return -ECANCELED;
 	if (timer_deadline(&watch->timer) == HEDDLE_FOREVER)
 		return 0;
-	if (timer_heap_fit(&io->deadlines, io->deadlines.count + 1))
+	if (timer_heap_fit(&thread->deadlines, thread->deadlines.count + 1))
 		return -ENOMEM;
-	timer_heap_add(&io->deadlines, &watch->timer);
+	timer_heap_add(&thread->deadlines, &watch->timer);
 	return 0;
 }
 
-static void adopt(struct heddle_io *io, struct operation *operation)
+static void adopt(struct io_thread *thread, struct operation *operation)
 {
-	const int error = operation->watch ? start_watching(io, operation->watch) : 0;
+	const int error = operation->watch ? start_watching(thread, operation->watch) : 0;
 
 	operation->adopted = true;
-	list_push(&io->started, &operation->live);
-	if (unlikely(error || io->closed))
+	thread->untried++;
+	list_push(&thread->started, &operation->live);
+	if (unlikely(error || thread->closed))
 		heddle__io_finish(operation, error ? error : -ECANCELED);
 	else
-		io->backend->methods->start(io->backend, operation);
+		thread->backend->methods->start(thread->backend, operation);
 }
 
-static void empty_inbox(struct heddle_io *io, struct link *bottom)
+static void empty_inbox(struct io_thread *thread, struct link *bottom)
 {
-	struct link *link = atomic_exchange_explicit(&io->inbox, bottom, acquire);
+	struct link *link = atomic_exchange_explicit(&thread->inbox, bottom, acquire);
 	struct link *oldest = NULL;
 
 	while (link && link != &asleep) {
 		struct link *const next = link->next;
 
-		/* These lines are in the submitter's cache. */
-		prefetch_for_write(operation_of_link(link));
-		prefetch_for_write(&operation_of_link(link)->io);
+		if (trail_ahead(link))
+			cell_prefetch(operation_of_link(trail_ahead(link)));
+		cell_prefetch(operation_of_link(link)->future);
 		link->next = oldest;
 		oldest = link;
 		link = next;
 	}
-	io->wakes_due += oldest && link == &asleep;
+	thread->wakes_due += oldest && link == &asleep;
 	for (struct link *next; oldest; oldest = next) {
 		next = oldest->next;
-		prefetch_for_write(operation_of_link(oldest)->future);
-		prefetch_for_write(&operation_of_link(oldest)->future->completions);
-		adopt(io, operation_of_link(oldest));
+		adopt(thread, operation_of_link(oldest));
 	}
 }
 
 /* The first reason stands. The operation may have ended when this returns. */
-static void abort_operation(struct heddle_io *io, struct operation *operation, enum heddle_outcome outcome)
+static void abort_operation(struct io_thread *thread, struct operation *operation, enum heddle_outcome outcome)
 {
 	if (operation->aborted_as)
 		return;
-	if (!io->aborted)
-		io->abort_again_ns = deadline_after(ABORT_AGAIN_NS);
+	if (!thread->aborted)
+		thread->abort_again_ns = deadline_after(ABORT_AGAIN_NS);
 	operation->aborted_as = (uint8_t)outcome;
 	list_unlink(&operation->live);
-	list_push(&io->aborted, &operation->live);
-	io->backend->methods->abort(io->backend, operation);
+	list_push(&thread->aborted, &operation->live);
+	thread->backend->methods->abort(thread->backend, operation);
 }
 
-static struct watch *next_cancelled(struct heddle_io *io)
+static struct watch *next_cancelled(struct io_thread *thread)
 {
-	lock_take(&io->lock);
+	lock_take(&thread->lock);
 
-	struct link *const link = io->cancelled;
+	struct link *const link = thread->cancelled;
 
 	if (link) {
 		list_unlink(link);
 		link->from = NULL;
 	}
-	lock_drop(&io->lock);
+	lock_drop(&thread->lock);
 	return link ? container_of(link, struct watch, link) : NULL;
 }
 
-static bool abort_cancelled(struct heddle_io *io)
+static bool abort_cancelled(struct io_thread *thread)
 {
-	if (likely(!atomic_load_explicit(&io->has_cancelled, relaxed)))
+	if (likely(!atomic_load_explicit(&thread->has_cancelled, relaxed)))
 		return false;
-	atomic_exchange_explicit(&io->has_cancelled, false, acq_rel);
-	for (const struct watch *watch; (watch = next_cancelled(io));)
-		abort_operation(io, watch->operation, HEDDLE_CANCELLED);
+	atomic_exchange_explicit(&thread->has_cancelled, false, acq_rel);
+	for (const struct watch *watch; (watch = next_cancelled(thread));)
+		abort_operation(thread, watch->operation, HEDDLE_CANCELLED);
 	return true;
 }
 
-static int64_t next_deadline(const struct heddle_io *io)
+static int64_t next_deadline(const struct io_thread *thread)
 {
-	return min_i64(timer_heap_first(&io->deadlines), io->aborted ? io->abort_again_ns : HEDDLE_FOREVER);
+	return min_i64(timer_heap_first(&thread->deadlines), thread->aborted ? thread->abort_again_ns : HEDDLE_FOREVER);
 }
 
-static bool abort_overdue(struct heddle_io *io)
+static bool abort_overdue(struct io_thread *thread)
 {
-	if (!deadline_passed(next_deadline(io)))
+	if (!deadline_passed(next_deadline(thread)))
 		return false;
 
 	const int64_t now_ns = clock_now();
 
-	while (timer_heap_first(&io->deadlines) <= now_ns)
-		abort_operation(io, container_of(timer_heap_pop(&io->deadlines), struct watch, timer)->operation,
+	while (timer_heap_first(&thread->deadlines) <= now_ns)
+		abort_operation(thread,
+				container_of(timer_heap_pop(&thread->deadlines), struct watch, timer)->operation,
 				HEDDLE_EXPIRED);
-	if (io->abort_again_ns > now_ns)
+	if (thread->abort_again_ns > now_ns)
 		return true;
-	for (struct link *next, *link = io->aborted; link; link = next) {
+	for (struct link *next, *link = thread->aborted; link; link = next) {
 		next = link->next;
-		io->backend->methods->abort(io->backend, container_of(link, struct operation, live));
+		thread->backend->methods->abort(thread->backend, container_of(link, struct operation, live));
 	}
-	io->abort_again_ns = deadline_after(ABORT_AGAIN_NS);
+	thread->abort_again_ns = deadline_after(ABORT_AGAIN_NS);
 	return true;
 }
 
-static bool close_if_asked(struct heddle_io *io)
+static bool close_if_asked(struct io_thread *thread)
 {
-	if (likely(!atomic_load_explicit(&io->must_stop, relaxed)) || io->closed)
+	if (likely(!atomic_load_explicit(&thread->io->must_stop, relaxed)) || thread->closed)
 		return false;
-	io->closed = true;
-	empty_inbox(io, &closed);
-	while (io->started)
-		abort_operation(io, container_of(io->started, struct operation, live), HEDDLE_CANCELLED);
-	heddle__completions_signal(&io->signal);
-	if (io->backend->methods->drain)
-		io->backend->methods->drain(io->backend);
+	thread->closed = true;
+	empty_inbox(thread, &closed);
+	while (thread->started)
+		abort_operation(thread, container_of(thread->started, struct operation, live), HEDDLE_CANCELLED);
+	heddle__completions_signal(&thread->signal);
+	if (thread->backend->methods->drain)
+		thread->backend->methods->drain(thread->backend);
 	return true;
 }
 
-static bool has_mail(const struct heddle_io *io)
+static bool has_mail(const struct io_thread *thread)
 {
-	return !io->closed && atomic_load_explicit(&io->inbox, relaxed);
+	return !thread->closed && atomic_load_explicit(&thread->inbox, relaxed);
 }
 
 static bool has_work(void *context)
 {
-	const struct heddle_io *const io = context;
+	const struct io_thread *const thread = context;
 
-	return has_mail(io) || io->backend->methods->has_work(io->backend);
+	return has_mail(thread) || thread->backend->methods->has_work(thread->backend);
 }
 
-static void rest(struct heddle_io *io)
+static void rest(struct io_thread *thread)
 {
-	const int64_t until_ns = next_deadline(io);
+	const int64_t until_ns = next_deadline(thread);
 	struct link *awake = NULL;
 
-	if (!io->config.never_spin && io->backend->methods->has_work && heddle__spin_until(has_work, io, until_ns))
+	if (thread->spins && thread->backend->methods->has_work && heddle__spin_until(has_work, thread, until_ns))
 		return;
-	if (io->closed || atomic_compare_exchange_strong_explicit(&io->inbox, &awake, &asleep, relaxed, relaxed))
-		io->backend->methods->sleep(io->backend, until_ns);
+	thread->rounds_behind = 0;
+	if (thread->closed ||
+	    atomic_compare_exchange_strong_explicit(&thread->inbox, &awake, &asleep, relaxed, relaxed))
+		thread->backend->methods->sleep(thread->backend, until_ns);
 }
 
-static void serve(struct heddle_io *io)
+/* Takes what has been tried off the load. The last thread starts another if it keeps being behind. */
+static void review_load(struct io_thread *thread)
 {
-	while (!io->closed || io->aborted) {
-		if (has_mail(io))
-			empty_inbox(io, NULL);
+	struct heddle_io *const io = thread->io;
+	const unsigned tried = thread->untried - (unsigned)min_size(thread->backend->backlog, thread->untried);
+
+	if (!tried)
+		return;
+	thread->untried -= tried;
+	if (atomic_fetch_sub_explicit(&thread->load, tried, relaxed) > IO_BEHIND &&
+	    ++thread->rounds_behind == ROUNDS_BEFORE_HELP && !thread->closed &&
+	    thread->number + 1 == atomic_load_explicit(&io->thread_count, relaxed) &&
+	    thread->number + 1 < io->config.threads)
+		heddle__io_add_thread(io);
+}
+
+void heddle__io_thread_serve(struct io_thread *thread)
+{
+	while (!thread->closed || thread->aborted) {
+		if (has_mail(thread))
+			empty_inbox(thread, NULL);
 
 		/* This consumes the wakes, so their reasons are looked for after it. */
-		bool busy = io->backend->methods->advance(io->backend);
+		bool busy = thread->backend->methods->advance(thread->backend);
 
-		busy |= abort_cancelled(io);
-		busy |= abort_overdue(io);
-		busy |= close_if_asked(io);
-		heddle__completions_signal(&io->signal);
+		busy |= abort_cancelled(thread);
+		busy |= abort_overdue(thread);
+		busy |= close_if_asked(thread);
+		heddle__completions_signal(&thread->signal);
+		review_load(thread);
 		if (!busy)
-			rest(io);
+			rest(thread);
 	}
-}
-
-static int open_backend(struct heddle_io *io)
-{
-	if (io->config.backend != HEDDLE_IO_BLOCKING) {
-		const int error = heddle__uring_open(io->wake_fd, heddle__io_finish, &io->backend);
-
-		if (!error || io->config.backend == HEDDLE_IO_URING) {
-			io->config.backend = HEDDLE_IO_URING;
-			return error;
-		}
-	}
-	io->config.backend = HEDDLE_IO_BLOCKING;
-	return heddle__blocking_open(io, &io->backend);
-}
-
-static void enter_phase(struct heddle_io *io, enum io_phase phase)
-{
-	/* Pairs with the acquire in await_phase(). */
-	atomic_store_explicit(&io->phase, phase, release);
-	heddle__word_wake(&io->phase, INT_MAX);
-}
-
-static void await_phase(struct heddle_io *io, enum io_phase phase)
-{
-	for (unsigned seen; (seen = atomic_load_explicit(&io->phase, acquire)) < phase;)
-		heddle__word_wait(&io->phase, seen, HEDDLE_FOREVER);
-}
-
-/* Like a worker it blocks SIGPIPE, which a write to a broken pipe sends to the thread that made it. */
-static void *run_thread(void *argument)
-{
-	struct heddle_io *const io = argument;
-
-	heddle__thread_enter(&io->thread_settings, IO_NAME, 0);
-	heddle__io_served = io;
-	heddle__held_signal = &io->signal;
-	io->thread = pthread_self();
-	io->open_error = open_backend(io);
-	if (!io->open_error) {
-		enter_phase(io, IO_RUNNING);
-		serve(io);
-	}
-	heddle__held_signal = NULL;
-	enter_phase(io, IO_ENDED);
-	return NULL;
-}
-
-int heddle__io_start(struct heddle_io *io)
-{
-	const int error = heddle__thread_start(&io->thread_settings, 0, run_thread, io);
-
-	if (error)
-		return error;
-	await_phase(io, IO_RUNNING);
-	if (io->open_error)
-		heddle__io_join(io);
-	return io->open_error;
-}
-
-void heddle__io_stop(struct heddle_io *io)
-{
-	atomic_store_explicit(&io->must_stop, true, seq_cst);
-	eventfd_write(io->wake_fd, 1);
-	await_phase(io, IO_ENDED);
-}
-
-void heddle__io_join(struct heddle_io *io)
-{
-	pthread_join(io->thread, NULL);
-	/* An operation can end, and be seen to, before its submitter has given the wake that it owes. */
-	for (unsigned round = 0; atomic_load_explicit(&io->wakes_given, acquire) != io->wakes_due; round++)
-		stall(round);
 }

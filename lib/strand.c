@@ -210,7 +210,7 @@ static int append(struct heddle_strand *strand, struct heddle_future *future, bo
 	bool needs_tending = false;
 	int error = 0;
 
-	future_leave_trail(future);
+	trail_leave(&future->timer.link);
 	lock_take(&strand->lock);
 	*full = pool->config.queue == HEDDLE_QUEUE_BOUNDED &&
 		strand->submitted - atomic_load_explicit(&strand->taken, relaxed) >= pool->config.capacity;

@@ -30,6 +30,7 @@ test_sources = \
 	tests/io_endings.c \
 	tests/io_service.c \
 	tests/io_support.c \
+	tests/io_threads.c \
 	tests/ledger.c \
 	tests/ledger.h \
 	tests/metrics.c \

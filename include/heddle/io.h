@@ -26,6 +26,8 @@
 #define HEDDLE_IO_CURRENT (-1)
 /** A flag for heddle_io_fsync(): leave out the metadata that fdatasync(2) does. */
 #define HEDDLE_IO_DATA_ONLY 1
+/** The most threads that a service may be allowed. */
+#define HEDDLE_IO_MAX_THREADS 256
 
 struct heddle_io;
 
@@ -43,6 +45,11 @@ struct heddle_io_config {
 	unsigned workers;
 	/** No thread spins for this service's operations. By default threads spin briefly while that pays. */
 	bool never_spin;
+	/**
+	 * The most threads, each with a ring, that the io_uring back end uses. It starts with one, and adds another
+	 * while all are behind. 0 means one per usable CPU, at most 8. The limit is HEDDLE_IO_MAX_THREADS.
+	 */
+	unsigned threads;
 };
 
 /** The kinds of operation. */
@@ -87,9 +94,9 @@ HEDDLE_API int heddle_io_submit_then_sized(struct heddle_io *io, const struct he
 					   struct heddle_future **future);
 
 /**
- * Creates an I/O service and starts its thread, which takes the caller's CPU set and scheduling class. `config` may be
- * NULL. Errors: -EINVAL, -ENOMEM, -EMFILE, -ENFILE, -EAGAIN (no thread), and if HEDDLE_IO_URING is asked for, the
- * kernel's reason for denying it, usually -EPERM or -ENOSYS.
+ * Creates an I/O service and starts its first thread. Its threads take the caller's CPU set and scheduling class.
+ * `config` may be NULL. Errors: -EINVAL, -ENOMEM, -EMFILE, -ENFILE, -EAGAIN (no thread), and if HEDDLE_IO_URING is
+ * asked for, the kernel's reason for denying it, usually -EPERM or -ENOSYS.
  */
 static inline int heddle_io_create(const struct heddle_io_config *config, struct heddle_io **io)
 {

@@ -1,4 +1,4 @@
-/* An I/O operation, and what a back end does with it. Calls are made on the I/O thread unless they say otherwise. */
+/* An I/O operation, and what a back end does with it. Calls are made on its I/O thread unless they say otherwise. */
 #pragma once
 
 #include "base/compiler.h"
@@ -10,7 +10,7 @@
 
 struct operation {
 	struct heddle_io_request request;
-	struct heddle_io *io;
+	struct io_thread *thread;
 	struct heddle_future *future;
 	struct watch *watch; /* NULL if it has no timeout and nobody can cancel it */
 	struct link live;    /* in one of the I/O thread's two lists, once that has adopted it */
@@ -28,6 +28,7 @@ struct operation {
 
 struct backend {
 	const struct backend_methods *methods;
+	unsigned backlog; /* operations that wait for their turn to be tried */
 };
 
 struct backend_methods {

@@ -1,5 +1,5 @@
 /*
- * The io_uring back end. The I/O thread alone uses the ring, and outlives every request in it.
+ * The io_uring back end. One I/O thread alone uses a ring, and outlives every request in it.
  *
  * An operation that needs an entry, to start or to be cancelled, waits in the backlog until the ring has room, and the
  * kernel keeps the completions that overflow, so neither side of a full ring loses anything. An operation has one
@@ -15,7 +15,7 @@
 #include <sys/eventfd.h>
 
 /* Small batches let the submitter work on one batch's endings while the kernel works on the next. */
-#define BATCH_ENTRIES 32
+#define BATCH_ENTRIES 64
 #define COMPLETION_ENTRIES 4096
 
 #define NEEDED_FEATURES (IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG | IORING_FEAT_NATIVE_WORKERS)
@@ -103,15 +103,19 @@ static void prepare(struct io_uring_sqe *entry, struct operation *operation)
 
 static void join_backlog(struct uring *uring, struct operation *operation)
 {
-	if (!(operation->stage & IN_BACKLOG))
-		line_append(&uring->backlog, operation);
+	if (operation->stage & IN_BACKLOG)
+		return;
+	line_append(&uring->backlog, operation);
+	uring->backend.backlog++;
 	operation->stage |= IN_BACKLOG;
 }
 
 static void leave_backlog(struct uring *uring, struct operation *operation)
 {
-	if (operation->stage & IN_BACKLOG)
-		line_remove(&uring->backlog, operation);
+	if (!(operation->stage & IN_BACKLOG))
+		return;
+	line_remove(&uring->backlog, operation);
+	uring->backend.backlog--;
 	operation->stage &= ~IN_BACKLOG;
 }
 
@@ -243,7 +247,7 @@ int heddle__uring_open(int wake_fd, finish_fn *finish, struct backend **backend)
 
 	if (!uring)
 		return -ENOMEM;
-	*uring = (struct uring){.backend = {&methods}, .finish = finish, .wake_fd = wake_fd};
+	*uring = (struct uring){.backend.methods = &methods, .finish = finish, .wake_fd = wake_fd};
 
 	int result = set_up(&uring->ring, DEFERRING);
 

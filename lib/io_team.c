@@ -1,0 +1,162 @@
+/*
+ * The threads of an I/O service: starting them, choosing among them, and stopping them.
+ *
+ * An operation goes to the first thread that is not behind, so a light load stays on one thread and the others sleep.
+ * The blocking back end has only one, because it sets O_NONBLOCK for the length of a call, which two could not share.
+ */
+#include "io.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+THREAD_LOCAL const struct heddle_io *heddle__io_served;
+
+/* Pairs with the release in heddle__io_add_thread(). */
+static unsigned thread_count(const struct heddle_io *io)
+{
+	return atomic_load_explicit(&io->thread_count, acquire);
+}
+
+struct io_thread *heddle__io_choose_thread(const struct heddle_io *io)
+{
+	const unsigned count = thread_count(io);
+	struct io_thread *best = io->threads[0];
+	unsigned least = UINT_MAX;
+
+	for (unsigned number = 0; count > 1 && number < count && least >= IO_BEHIND; number++) {
+		const unsigned load = atomic_load_explicit(&io->threads[number]->load, relaxed);
+
+		if (load < least) {
+			least = load;
+			best = io->threads[number];
+		}
+	}
+	return best;
+}
+
+/* The first thread settles which back end the service has. */
+static int open_backend(struct io_thread *thread)
+{
+	struct heddle_io_config *const config = &thread->io->config;
+
+	if (config->backend != HEDDLE_IO_BLOCKING) {
+		const int error = heddle__uring_open(thread->wake_fd, heddle__io_finish, &thread->backend);
+
+		if (config->backend == HEDDLE_IO_URING)
+			return error;
+		if (!error) {
+			config->backend = HEDDLE_IO_URING;
+			return 0;
+		}
+	}
+	config->backend = HEDDLE_IO_BLOCKING;
+	config->threads = 1;
+	return heddle__blocking_open(thread, &thread->backend);
+}
+
+static void enter_phase(struct io_thread *thread, enum io_phase phase)
+{
+	/* Pairs with the acquire in await_phase(). */
+	atomic_store_explicit(&thread->phase, phase, release);
+	heddle__word_wake(&thread->phase, INT_MAX);
+}
+
+static void await_phase(struct io_thread *thread, enum io_phase phase)
+{
+	for (unsigned seen; (seen = atomic_load_explicit(&thread->phase, acquire)) < phase;)
+		heddle__word_wait(&thread->phase, seen, HEDDLE_FOREVER);
+}
+
+/* Like a worker it blocks SIGPIPE, which a write to a broken pipe sends to the thread that made it. */
+static void *run_thread(void *argument)
+{
+	struct io_thread *const thread = argument;
+
+	heddle__thread_enter(&thread->io->thread_settings, IO_NAME, thread->number);
+	heddle__io_served = thread->io;
+	heddle__held_signal = &thread->signal;
+	thread->id = pthread_self();
+	thread->open_error = open_backend(thread);
+	if (!thread->open_error) {
+		enter_phase(thread, IO_RUNNING);
+		heddle__io_thread_serve(thread);
+	}
+	heddle__held_signal = NULL;
+	enter_phase(thread, IO_ENDED);
+	return NULL;
+}
+
+static void free_thread(struct io_thread *thread)
+{
+	if (thread->backend)
+		thread->backend->methods->close(thread->backend);
+	if (thread->wake_fd >= 0)
+		close(thread->wake_fd);
+	free(thread->deadlines.entries);
+	free(thread);
+}
+
+static void join_thread(struct io_thread *thread)
+{
+	pthread_join(thread->id, NULL);
+	/* An operation can end, and be seen to, before its submitter has given the wake that it owes. */
+	for (unsigned round = 0; atomic_load_explicit(&thread->wakes_given, acquire) != thread->wakes_due; round++)
+		stall(round);
+}
+
+static int start_thread(struct io_thread *thread)
+{
+	thread->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	const int error = thread->wake_fd < 0
+				  ? -errno
+				  : heddle__thread_start(&thread->io->thread_settings, 0, run_thread, thread);
+
+	if (error)
+		return error;
+	await_phase(thread, IO_RUNNING);
+	if (thread->open_error)
+		join_thread(thread);
+	return thread->open_error;
+}
+
+int heddle__io_add_thread(struct heddle_io *io)
+{
+	const unsigned number = thread_count(io);
+	struct io_thread *const thread = aligned_alloc(alignof(struct io_thread), sizeof(*thread));
+
+	if (!thread)
+		return -ENOMEM;
+	*thread = (struct io_thread){
+		.io = io, .number = number, .spins = !io->config.never_spin && number + 1 < io->cpus};
+	lock_init(&thread->lock);
+
+	const int error = start_thread(thread);
+
+	if (error) {
+		free_thread(thread);
+		return error;
+	}
+	io->threads[number] = thread;
+	atomic_store_explicit(&io->thread_count, number + 1, release);
+	return 0;
+}
+
+void heddle__io_stop(struct heddle_io *io)
+{
+	atomic_store_explicit(&io->must_stop, true, seq_cst);
+	/* A thread may add another until it has ended, so the count is read anew after each. */
+	for (unsigned ended = 0, woken = 0; ended < thread_count(io); ended++) {
+		while (woken < thread_count(io))
+			eventfd_write(io->threads[woken++]->wake_fd, 1);
+		await_phase(io->threads[ended], IO_ENDED);
+	}
+}
+
+void heddle__io_join(struct heddle_io *io)
+{
+	for (unsigned number = 0; number < thread_count(io); number++) {
+		join_thread(io->threads[number]);
+		free_thread(io->threads[number]);
+	}
+}
