@@ -127,7 +127,7 @@ static void gather(struct heddle_completions *completions, enum bottom bottom)
 	const bool any = !is_bottom(link);
 
 	while (!is_bottom(link))
-		link = future_unstack(link, &completions->waiting);
+		future_unstack(&link, &completions->waiting);
 	completions->signals += any && link == &bottoms[ARMED_POLLED];
 }
 
@@ -164,9 +164,8 @@ static bool take_some(void *context)
 
 	lock_take(&completions->lock);
 	while (taking->count < taking->max && (completions->waiting || refill(completions))) {
-		struct heddle_future *const future = future_of_link(completions->waiting);
+		struct heddle_future *const future = future_pop(&completions->waiting);
 
-		completions->waiting = completions->waiting->next;
 		taking->taken[taking->count++] =
 			(struct heddle_completion){future->task.arg, heddle_future_outcome(future), future->status};
 		heddle_future_release(future);

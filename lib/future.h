@@ -69,16 +69,25 @@ static inline struct heddle_future *future_of_link(struct link *link)
 	return container_of(link, struct heddle_future, timer.link);
 }
 
-/* Moves the top of a stack with a trail to the front of `list`, and returns the rest of the stack. */
-static inline struct link *future_unstack(struct link *top, struct link **list)
+/* Takes the first future off a list or stack with a trail. */
+static inline struct heddle_future *future_pop(struct link **list)
 {
-	struct link *const rest = top->next;
+	struct link *const first = *list;
 
-	if (trail_ahead(top))
-		cell_prefetch(future_of_link(trail_ahead(top)));
+	if (trail_ahead(first))
+		cell_prefetch(future_of_link(trail_ahead(first)));
+	*list = first->next;
+	return future_of_link(first);
+}
+
+/* Moves the top of such a stack to the front of `list`, which gets a trail too. */
+static inline void future_unstack(struct link **stack, struct link **list)
+{
+	struct link *const top = &future_pop(stack)->timer.link;
+
+	trail_leave(top);
 	top->next = *list;
 	*list = top;
-	return rest;
 }
 
 /* Returns NULL when out of memory. */

@@ -15,14 +15,17 @@
 
 struct heddle_strand {
 	struct lock lock;
-	bool has_job;			   /* under the lock */
-	bool released;			   /* under the lock */
-	struct link *arrivals;		   /* under the lock; newest first */
-	size_t submitted;		   /* under the lock */
-	atomic_size_t taken;		   /* written by the job's holder */
-	struct link *ready;		   /* the job holder's; oldest first */
-	struct heddle_strand *next_seized; /* the job holder's */
+	bool has_job;	       /* under the lock */
+	bool released;	       /* under the lock */
+	struct link *arrivals; /* under the lock; newest first */
+	size_t submitted;      /* under the lock */
+	size_t taken_seen;     /* under the lock: an earlier value of `taken` */
 	struct heddle_pool *pool;
+	char apart[56];
+	/* The job holder's, on another line than the submitters'. */
+	struct link *ready; /* oldest first */
+	atomic_size_t taken;
+	struct heddle_strand *next_seized;
 };
 
 int heddle_strand_create(struct heddle_pool *pool, struct heddle_strand **strand)
@@ -84,17 +87,14 @@ static bool has_tasks(struct heddle_strand *strand)
 	strand->has_job = arrivals;
 	unlock_and_reap(strand);
 	for (struct link *link = arrivals; link;)
-		link = future_unstack(link, &strand->ready);
+		future_unstack(&link, &strand->ready);
 	return arrivals;
 }
 
 static struct heddle_future *next_task(struct heddle_strand *strand)
 {
-	struct heddle_future *const future = future_of_link(strand->ready);
-
-	strand->ready = strand->ready->next;
 	atomic_store_explicit(&strand->taken, atomic_load_explicit(&strand->taken, relaxed) + 1, relaxed);
-	return future;
+	return future_pop(&strand->ready);
 }
 
 static size_t drop_tasks(struct heddle_strand *strand, const struct ending *ending)
@@ -203,6 +203,13 @@ static const struct heddle_task *task_of_job(const struct job *job)
 
 const struct job_methods heddle__strand_jobs = {run_job, drop_job, job_is_spent, task_of_job};
 
+static bool is_full(struct heddle_strand *strand, size_t capacity)
+{
+	if (strand->submitted - strand->taken_seen >= capacity)
+		strand->taken_seen = atomic_load_explicit(&strand->taken, relaxed);
+	return strand->submitted - strand->taken_seen >= capacity;
+}
+
 /* The job is queued under the strand's lock, so that no task is accepted behind a job that is then refused. */
 static int append(struct heddle_strand *strand, struct heddle_future *future, bool *full)
 {
@@ -212,8 +219,7 @@ static int append(struct heddle_strand *strand, struct heddle_future *future, bo
 
 	trail_leave(&future->timer.link);
 	lock_take(&strand->lock);
-	*full = pool->config.queue == HEDDLE_QUEUE_BOUNDED &&
-		strand->submitted - atomic_load_explicit(&strand->taken, relaxed) >= pool->config.capacity;
+	*full = pool->config.queue == HEDDLE_QUEUE_BOUNDED && is_full(strand, pool->config.capacity);
 	if (*full)
 		error = -EAGAIN;
 	else if (!strand->has_job)
