@@ -53,7 +53,7 @@ static inline uint64_t sampling_threshold(enum heddle_sampling sampling)
 {
 	if (sampling == HEDDLE_SAMPLING_OFF)
 		return 0;
-	return UINT64_C(1) << (sampling == HEDDLE_SAMPLING_EXACT ? 32 : 24);
+	return UINT64_C(1) << (sampling == HEDDLE_SAMPLING_EXACT ? 32 : 22);
 }
 
 /* A negative duration counts as 0. Without memory for the histogram, the sample is skipped. */

@@ -231,7 +231,7 @@ Test(metrics, histograms_hold_wait_run_time_and_lateness)
 Test(metrics, sampling_is_sparse_exact_or_off)
 {
 	enum {
-		TASKS = 100 * 256,
+		TASKS = 100 * 1024,
 		TIMERS = 5
 	};
 	static const int samples[] = {[HEDDLE_SAMPLING_SPARSE] = 100, [HEDDLE_SAMPLING_EXACT] = TASKS, 0};
@@ -263,13 +263,13 @@ static int nap(void *unused)
 	return heddle_sleep(MILLISECOND);
 }
 
-/* A sampler that took every 256th task would see only one of the two kinds. */
+/* A sampler that took every 1,024th task would see only one of the two kinds. */
 Test(metrics, sparse_sampling_does_not_lock_on_to_a_period)
 {
 	struct heddle_config config = heddle_config_fixed(32);
 	struct heddle_pool *pool = create_pool(config);
 
-	for (int i = 0; i < 40 * 256; i++)
+	for (int i = 0; i < 40 * 1024; i++)
 		CHECK_OK(heddle_execute(pool, i % 2 ? nap : do_nothing, NULL));
 	const struct heddle_metrics metrics = final_metrics(pool);
 
