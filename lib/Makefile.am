@@ -21,6 +21,7 @@ lib_policy_sources = \
 	lib/pool.c \
 	lib/probes.c \
 	lib/prometheus.c \
+	lib/room.c \
 	lib/schedule.c \
 	lib/stats.c \
 	lib/strand.c \

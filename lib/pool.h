@@ -54,6 +54,7 @@ struct heddle_pool {
 
 	/* Workers that are free, less the jobs in the queue. */
 	CACHE_ALIGNED atomic_long vacancies;
+	atomic_uint eager_for_room; /* the waiters that any room should wake */
 
 	CACHE_ALIGNED struct lock lock;
 	_Atomic int64_t keep_alive_ns; /* written under the lock, like the next three */

@@ -2,6 +2,7 @@
 #include "admit.h"
 #include "completions.h"
 #include "future.h"
+#include "room.h"
 
 #define BATCH_JOBS 64
 
@@ -172,8 +173,7 @@ int heddle_submit_wait_sized(struct heddle_pool *pool, const struct heddle_task 
 	/* Whoever ends this wait with a shutdown may go on to destroy the pool. */
 	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
 
-	return conclude(&attempt, future,
-			heddle__await(&held->room, is_decided, &attempt, deadline_after(timeout_ns), 0));
+	return conclude(&attempt, future, heddle__await_room(held, is_decided, &attempt, timeout_ns));
 }
 
 /* Submits up to BATCH_JOBS valid tasks, and adds the number accepted to `accepted`. */

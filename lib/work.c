@@ -1,5 +1,6 @@
 /* A worker's loop: taking timers and tasks in turn, and searching, parking or retiring when there are none. */
 #include "jobs.h"
+#include "room.h"
 #include "worker.h"
 
 static bool timers_lack_leader(struct heddle_pool *pool)
@@ -75,7 +76,7 @@ static ALWAYS_INLINE bool run_queued_job(struct heddle_pool *pool, struct worker
 	worker->vacant = false;
 	if (unlikely(worker->searching))
 		stop_searching(worker, true);
-	event_signal(&pool->room);
+	room_made(pool);
 	PAUSE("dequeued");
 	job_run(pool, worker, &job);
 	if (unlikely(!worker->idler.pace.countdown--))

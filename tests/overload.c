@@ -254,6 +254,26 @@ Test(overload, OVERLOAD_3_shutdown_and_stop_release_every_waiting_submission)
 	}
 }
 
+static void submit_each_waiting(struct job *submitter)
+{
+	for (struct job *job = submitter->context, *end = job + ROOM / 4; job < end && !submitter->returns; job++)
+		submitter->returns = submit_waiting(job, HEDDLE_FOREVER);
+}
+
+Test(overload, OVERLOAD_3_one_free_place_admits_even_a_thread_that_has_just_waited)
+{
+	fill_pool(ROOM);
+	struct job *submitter = submit_all(submitters, action_job(submit_each_waiting, held_jobs(ROOM / 4)), 1);
+
+	for (size_t freed = 0; freed < ROOM / 4; freed++) {
+		await_asleep(submitter);
+		let_go(freed ? &queued[freed - 1] : blocker, 1);
+		EVENTUALLY(queued[freed].runs && stats_of(full).queued == ROOM);
+	}
+	ENDS(submitter, HEDDLE_SUCCEEDED);
+	finish_both();
+}
+
 static void submit_many_waiting(void *runs)
 {
 	for (int i = 0; i < 300; i++)

@@ -112,7 +112,8 @@ static inline int heddle_submit(struct heddle_pool *pool, const struct heddle_ta
 
 /**
  * Like heddle_submit(), but waits for room in place of calling the rejection policy. Further errors: -ETIMEDOUT and
- * -EINTR. With a timeout <= 0 it is heddle_try_submit().
+ * -EINTR. With a timeout <= 0 it is heddle_try_submit(). A thread that keeps meeting a full queue is woken once half of
+ * it is free, or after 5 ms for any room.
  */
 static inline int heddle_submit_wait(struct heddle_pool *pool, const struct heddle_task *task, int64_t timeout_ns,
 				     struct heddle_future **future)
