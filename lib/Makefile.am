@@ -44,10 +44,12 @@ lib_linux_sources = \
 	lib/linux/crowding.c \
 	lib/linux/idle.c \
 	lib/linux/pace.c \
+	lib/linux/post.c \
 	lib/linux/queue.c \
 	lib/linux/rcu.c \
 	lib/linux/ring.c \
 	lib/linux/spin.c \
+	lib/linux/summon.c \
 	lib/linux/timer_store.c \
 	lib/linux/uring.c \
 	lib/linux/word.c

@@ -6,7 +6,8 @@
 void heddle__tend(struct heddle_pool *pool)
 {
 	PAUSE("tend");
-	heddle__idle_wake_soon(&pool->idle, !heddle__worker || heddle__worker->pool != pool);
+	heddle__idle_wake_soon(&pool->idle, queue_last_place(&pool->queue),
+			       !heddle__worker || heddle__worker->pool != pool);
 	if (ctl_workers(pool_ctl(pool)) < workers_wanted(pool))
 		heddle__staff(pool);
 	heddle__pool_unhold(pool);

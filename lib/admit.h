@@ -23,7 +23,8 @@ static ALWAYS_INLINE bool is_staffed(const struct heddle_pool *pool)
 static ALWAYS_INLINE bool publish(struct heddle_pool *pool, const struct queue_claim *claim, const struct job *jobs,
 				  unsigned workers_wanted)
 {
-	const bool needs_tending = idle_needs_wake(&pool->idle) || ctl_workers(pool_ctl(pool)) < workers_wanted;
+	const bool needs_tending = idle_needs_wake(&pool->idle, queue_claimed_place(claim)) ||
+				   ctl_workers(pool_ctl(pool)) < workers_wanted;
 
 	if (unlikely(needs_tending))
 		pool_hold(pool);

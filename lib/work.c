@@ -15,7 +15,6 @@ static void stop_searching(struct worker *worker, bool found_task)
 
 	PAUSE("found");
 	worker->searching = false;
-	queue_warm(&pool->queue);
 	if (heddle__idle_end_search(&pool->idle, &worker->idler, found_task) &&
 	    (queue_size(&pool->queue) || timers_lack_leader(pool)))
 		heddle__idle_wake_one(&pool->idle);
@@ -89,9 +88,29 @@ static bool pool_has_changed(const struct worker *worker)
 	return atomic_load_explicit(&worker->pool->changes, seq_cst) != worker->changes_seen;
 }
 
-static bool has_news(void *worker)
+static struct worker *worker_of(struct idler *idler)
 {
-	return queue_ready(&((struct worker *)worker)->pool->queue) || pool_has_changed(worker);
+	return container_of(idler, struct worker, idler);
+}
+
+static bool has_news(struct idler *idler)
+{
+	return queue_ready(&worker_of(idler)->pool->queue) || pool_has_changed(worker_of(idler));
+}
+
+static bool next_place(struct idler *idler, uint64_t *place)
+{
+	struct heddle_pool *const pool = worker_of(idler)->pool;
+
+	*place = queue_first_place(&pool->queue);
+	return pool->config.queue != HEDDLE_QUEUE_PRIORITY && !timers_lack_leader(pool);
+}
+
+static bool has_more(struct idler *idler, uint64_t place)
+{
+	struct heddle_pool *const pool = worker_of(idler)->pool;
+
+	return (int64_t)(queue_last_place(&pool->queue) - place) > 0 || timers_lack_leader(pool);
 }
 
 /* A job is in the queue and cannot be taken yet. Its producer has counted on this searcher, which must not sleep long.
@@ -101,7 +120,8 @@ static void wait_out_gap(struct worker *worker)
 	struct heddle_pool *const pool = worker->pool;
 
 	for (unsigned round = 0;
-	     !has_news(worker) && queue_size(&pool->queue) && !deadline_passed(timers_due(&pool->timers)); round++)
+	     !has_news(&worker->idler) && queue_size(&pool->queue) && !deadline_passed(timers_due(&pool->timers));
+	     round++)
 		stall(round);
 }
 
@@ -181,6 +201,7 @@ static ALWAYS_INLINE bool must_leave(const struct heddle_pool *pool)
 /* Returns when there may be something to do, or the worker has retired. */
 static NEVER_INLINE void idle(struct worker *worker)
 {
+	static const struct lookout lookout = {has_news, next_place, has_more};
 	struct heddle_pool *const pool = worker->pool;
 	struct idler *const idler = &worker->idler;
 
@@ -188,7 +209,7 @@ static NEVER_INLINE void idle(struct worker *worker)
 	heddle__pool_settle(pool);
 
 	const int64_t retire_ns = must_leave(pool) ? 0 : consider_retiring(worker);
-	const enum spin_result spin = retire_ns ? heddle__idle_spin(&pool->idle, idler, has_news, worker) : SPIN_FOUND;
+	const enum spin_result spin = retire_ns ? heddle__idle_spin(&pool->idle, idler, &lookout) : SPIN_FOUND;
 
 	if (spin == SPIN_FOUND)
 		return;

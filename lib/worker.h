@@ -102,7 +102,7 @@ static inline void worker_withdraw(struct worker *worker)
 static inline void worker_search(struct worker *worker)
 {
 	if (!worker->searching)
-		idle_begin_search(&worker->pool->idle, &worker->idler);
+		heddle__idle_begin_search(&worker->pool->idle, &worker->idler, queue_first_place(&worker->pool->queue));
 	worker->searching = true;
 }
 

@@ -4,12 +4,22 @@
 #include "base/compiler.h"
 #include "base/patience.h"
 
+/* Places in a queue rise by this from one job to the next, and wrap. */
+#define PLACE_STEP (UINT64_C(1) << 12)
+
 struct idler {
 	unsigned seat;	  /* below HEDDLE_MAX_WORKERS + 1024; the lowest sleeper is woken first */
 	unsigned ticket;  /* the idle primitive's */
 	bool leading;	  /* between idle_prepare() and idle_finish(): it sleeps until the alarm too */
 	int64_t since_ns; /* when it last ran out of work */
 	int64_t now_ns;	  /* its latest reading of the clock */
+	struct post {
+		uint64_t place;
+		bool held;	       /* it looks for work, and is not counted as a searcher */
+		bool served;	       /* its last search ended at a post, with a job */
+		unsigned char crowded; /* posts in a row that more than one job followed */
+		struct patience patience;
+	} post;
 	struct pace {
 		unsigned countdown, stride; /* jobs until the next look at the queue's depth, and since the last */
 		unsigned pauses;
@@ -19,6 +29,15 @@ struct idler {
 	} pace;
 	/* Written by the thread, read by anyone. */
 	_Atomic uint64_t parks, wakes, spin_ns;
+};
+
+/* How a spinner looks at the pool that it knows nothing of. */
+struct lookout {
+	bool (*ready)(struct idler *idler);
+	/* Gives the place of the next job to leave the queue. Returns false if the worker may not take a post. */
+	bool (*next_place)(struct idler *idler, uint64_t *place);
+	/* Tells whether anything but the job at `place` needs a worker. */
+	bool (*has_more)(struct idler *idler, uint64_t place);
 };
 
 enum spin_result {

@@ -66,23 +66,31 @@ static bool leave_cpu(int cpu)
 
 bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns)
 {
+	static THREAD_LOCAL bool has_moved;
 	const int cpu = sched_getcpu();
+	const bool with_submitter = cpu == atomic_load_explicit(&crowding->submitter_cpu, relaxed);
 
-	if (now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed))
+	if (now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed)) {
+		/* The CPU that it moved to was not free after all, and the kernel would go on waking it there. */
+		if (has_moved && !with_submitter)
+			leave_cpu(cpu);
+		has_moved = false;
 		return false;
-	if (likely(cpu != atomic_load_explicit(&crowding->submitter_cpu, relaxed)))
+	}
+	if (likely(!with_submitter))
 		return true;
 	if (now_ns < atomic_load_explicit(&crowding->moved_ns, relaxed) + MOVE_INTERVAL_NS)
 		return false;
 	atomic_store_explicit(&crowding->moved_ns, now_ns, relaxed);
+	has_moved = true;
 	return leave_cpu(cpu);
 }
 
-static void bar(struct crowding *crowding, int64_t now_ns)
+static void bar(struct crowding *crowding, int64_t now_ns, int64_t first_ns)
 {
 	const int64_t last_ns = atomic_load_explicit(&crowding->bar_ns, relaxed);
 	const bool relapse = now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed) + RELAPSE_NS;
-	const int64_t bar_ns = relapse ? min_i64(8 * last_ns, MAX_BAR_NS) : FIRST_BAR_NS;
+	const int64_t bar_ns = relapse ? min_i64(max_i64(8 * last_ns, FIRST_BAR_NS), MAX_BAR_NS) : first_ns;
 
 	atomic_store_explicit(&crowding->bar_ns, bar_ns, relaxed);
 	atomic_store_explicit(&crowding->barred_ns, now_ns + bar_ns, relaxed);
@@ -99,7 +107,7 @@ void heddle__crowding_note_arrival(struct crowding *crowding, int64_t now_ns)
 	atomic_store_explicit(&crowding->gave_up_ns, 0, relaxed);
 	atomic_store_explicit(&crowding->suspicion, convinced ? 0 : suspicion, relaxed);
 	if (convinced)
-		bar(crowding, now_ns);
+		bar(crowding, now_ns, FIRST_BAR_NS);
 }
 
 void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns, int64_t stall_ns)
@@ -117,6 +125,7 @@ void heddle__crowding_note_stall(struct crowding *crowding, int64_t now_ns, int6
 	last.preemptions = usage.ru_nivcsw;
 	last.running = now_ns - last.time_ns < RUNNING_NS ? last.running + 1 : 1;
 	last.time_ns = now_ns;
+	/* One long stall is often a daemon at its chores, so it only makes the next a relapse. */
 	if (stall_ns > LONG_STALL_NS || last.running >= STALLS_RUNNING)
-		bar(crowding, now_ns);
+		bar(crowding, now_ns, stall_ns > LONG_STALL_NS ? 0 : FIRST_BAR_NS);
 }

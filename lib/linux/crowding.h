@@ -5,7 +5,7 @@
 
 #define CROWDING_CPUS 256
 
-/* Losing the CPU for this long bars spinning at once. */
+/* Losing the CPU for this long, twice in a short time, bars spinning. */
 #define LONG_STALL_NS INT64_C(500000)
 
 /* All hints, shared by a pool's workers without a lock. */

@@ -63,25 +63,40 @@ static atomic_uint *first_parked(struct idle *idle, unsigned *bit)
 	return NULL;
 }
 
-void heddle__idle_wake_one(struct idle *idle)
+/* The caller has counted a searcher. Returns false, having taken that back, if nobody was parked. */
+static bool rouse_first(struct idle *idle)
 {
-	uint64_t counts = atomic_load_explicit(&idle->counts, seq_cst);
 	unsigned bit;
 
-	while (idle_wants_wake(counts)) {
+	for (atomic_uint *word; (word = first_parked(idle, &bit));)
+		if (rouse(idle, word, bit))
+			return true;
+	if (rouse_leader(idle))
+		return true;
+	atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
+	return false;
+}
+
+void heddle__idle_wake_one(struct idle *idle)
+{
+	unsigned bit;
+
+	for (uint64_t counts; idle_wants_wake(counts = atomic_load_explicit(&idle->counts, seq_cst));) {
 		if (!atomic_compare_exchange_weak_explicit(&idle->counts, &counts, counts + IDLE_SEARCHER, seq_cst,
 							   seq_cst))
 			continue;
-		for (atomic_uint *word; (word = first_parked(idle, &bit));)
-			if (rouse(idle, word, bit))
-				return;
-		if (rouse_leader(idle))
-			return;
 		/* Others may have relied on the searcher that was promised here, so look again after taking it back. */
-		counts = atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER;
-		if (!first_parked(idle, &bit) && atomic_load_explicit(&idle->leader, seq_cst) != LEADER_ASLEEP)
+		if (rouse_first(idle) ||
+		    (!first_parked(idle, &bit) && atomic_load_explicit(&idle->leader, seq_cst) != LEADER_ASLEEP))
 			return;
 	}
+}
+
+void heddle__idle_wake_another(struct idle *idle)
+{
+	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
+	if (!rouse_first(idle))
+		heddle__idle_wake_one(idle);
 }
 
 void heddle__idle_wake_all(struct idle *idle)
@@ -130,6 +145,7 @@ void heddle__idle_prepare(struct idle *idle, struct idler *idler)
 	while (words <= idler->seat / 32 && !atomic_compare_exchange_weak_explicit(
 						    &idle->words_used, &words, idler->seat / 32 + 1, seq_cst, seq_cst))
 		;
+	idle_leave_post(idle, idler);
 	idler->leading = atomic_load_explicit(idle->due_ns, seq_cst) != HEDDLE_FOREVER &&
 			 atomic_compare_exchange_strong_explicit(&idle->leader, &none, LEADER_ASLEEP, seq_cst, seq_cst);
 	if (!idler->leading)
@@ -159,6 +175,8 @@ void heddle__idle_finish(struct idle *idle, struct idler *idler)
 			? atomic_exchange_explicit(&idle->leader, LEADER_NONE, seq_cst) == LEADER_WOKEN
 			: !(atomic_fetch_and_explicit(word_of(idle, idler), ~bit_of(idler), seq_cst) & bit_of(idler));
 
+	if (atomic_load_explicit(&idle->waking, relaxed))
+		atomic_store_explicit(&idle->waking, false, relaxed);
 	if (woken)
 		count_own(&idler->wakes, 1);
 	else

@@ -6,6 +6,11 @@
  * once more; and whoever adds work first adds it and then reads the count. All four steps are sequentially consistent,
  * so one side sees the other. A waker counts the worker it wakes as a searcher at once, which merges wake-ups.
  *
+ * So a searcher that finds two tasks makes a system call before it starts the first, and one that loses its CPU holds
+ * all tasks up. To avoid both, a spinner may stop searching and take a post: it names the place in the queue of the
+ * next job, and answers for that job alone. Whoever adds a later one finds no searcher, and waits a moment or wakes a
+ * worker. A post lapses when its job is taken; to leave it otherwise, the worker searches again.
+ *
  * One parked worker, the leader, sleeps on the alarm and not on its futex. It is woken for a task only as a last
  * resort.
  */
@@ -19,6 +24,8 @@
 
 #define IDLE_SEARCHER UINT64_C(1)
 #define IDLE_PARKED (UINT64_C(1) << 32)
+/* While searches take less than this on average, a worker spins. */
+#define SHORT_GAP_NS INT64_C(120000)
 #define IDLE_WORDS (HEDDLE_MAX_WORKERS / 32 + 32)
 
 enum idle_leader {
@@ -29,6 +36,8 @@ enum idle_leader {
 
 struct idle {
 	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
+	_Atomic uint64_t post;		       /* the place of the latest post, plus one; or 0 */
+	atomic_bool waking;		       /* a hint: a submitter has woken one worker, which has not started yet */
 	/* What the spinners share. Submitters touch this line only to wake a worker. */
 	CACHE_ALIGNED atomic_uint spinners;
 	struct crowding crowding;
@@ -74,10 +83,22 @@ static inline void idle_warm(const struct idle *idle)
 	__builtin_prefetch(&idle->counts);
 }
 
-/* Ask after adding work. If true, call heddle__idle_wake_one(). */
-static inline bool idle_needs_wake(struct idle *idle)
+/* The job at `place` is the one that this post is for, or had been taken before. */
+static inline bool post_covers(uint64_t post, uint64_t place)
 {
-	return idle_wants_wake(atomic_load_explicit(&idle->counts, seq_cst));
+	return post && (int64_t)(post - place) > 0;
+}
+
+static inline bool idle_lacks_searcher(struct idle *idle, uint64_t place)
+{
+	return idle_wants_wake(atomic_load_explicit(&idle->counts, seq_cst)) &&
+	       !post_covers(atomic_load_explicit(&idle->post, seq_cst), place);
+}
+
+/* Ask after claiming places up to `place`. If true, call heddle__idle_wake_soon(). */
+static inline bool idle_needs_wake(struct idle *idle, uint64_t place)
+{
+	return idle_lacks_searcher(idle, place) || atomic_load_explicit(&idle->waking, relaxed);
 }
 
 static inline bool idle_has_leader(struct idle *idle)
@@ -88,27 +109,39 @@ static inline bool idle_has_leader(struct idle *idle)
 /* Makes sure that a worker is searching, unless all are busy. */
 void heddle__idle_wake_one(struct idle *idle);
 
-/* The same for a submitter, which first gives a busy worker a moment to come back. */
-void heddle__idle_wake_soon(struct idle *idle, bool from_outside);
+/* Wakes a worker although another is searching. */
+void heddle__idle_wake_another(struct idle *idle);
+
+/* heddle__idle_wake_one() for the submitter of jobs up to `place`, which first gives a busy worker a moment to come
+ * back. */
+void heddle__idle_wake_soon(struct idle *idle, uint64_t place, bool from_outside);
 
 void heddle__idle_wake_all(struct idle *idle);
 
 /* Call after bringing the due time forward. */
 void heddle__idle_due_sooner(struct idle *idle);
 
-static inline void idle_begin_search(struct idle *idle, struct idler *idler)
+/* `place` is that of the next job to leave the queue. A worker whose last job came by a post may go straight to
+ * another. */
+void heddle__idle_begin_search(struct idle *idle, struct idler *idler, uint64_t place);
+
+/* For a worker that is about to spin. If a post is unlikely to pay, it is a searcher afterwards. */
+void heddle__idle_try_post(struct idle *idle, struct idler *idler, const struct lookout *lookout);
+
+static inline void idle_leave_post(struct idle *idle, struct idler *idler)
 {
-	if (idler->ticket)
-		crowding_note_free(&idle->crowding, idler->ticket);
-	idler->ticket = 0;
+	if (!idler->post.held)
+		return;
+	idler->post.held = false;
 	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
+	atomic_store_explicit(&idle->post, 0, seq_cst);
 }
 
 /* Returns true if the caller must now look for more work, and wake a worker for it. */
 bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task);
 
-/* Polls `ready` and the due time for as long as the spin mode allows. */
-enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool (*ready)(void *context), void *context);
+/* Polls for work and the due time for as long as the spin mode allows. */
+enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, const struct lookout *lookout);
 
 /* Call when the countdown of jobs runs out. It may pause for microseconds. `measure` gives the queue's depth. */
 void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(void *context), void *context);

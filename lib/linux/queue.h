@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/idler.h"
 #include "base/sorted.h"
 #include "lock.h"
 #include "ring.h"
@@ -82,10 +83,24 @@ static inline const void *queue_upcoming(struct queue *queue)
 	return ring_upcoming(&queue->ring);
 }
 
-/* Starts fetching what queue_size() reads. */
-static inline void queue_warm(const struct queue *queue)
+_Static_assert(RING_STEP == PLACE_STEP, "a position is a place");
+
+/* Places, for the posts of idle.h: of the first job, or the next if there is none, */
+static inline uint64_t queue_first_place(struct queue *queue)
 {
-	__builtin_prefetch(&queue->ring.tail);
+	return atomic_load_explicit(&queue->ring.head, relaxed) & -RING_STEP;
+}
+
+/* of the last job that has been claimed, */
+static inline uint64_t queue_last_place(struct queue *queue)
+{
+	return (atomic_load_explicit(&queue->ring.tail, seq_cst) & -RING_STEP) - RING_STEP;
+}
+
+/* and of the last job of a claim. */
+static inline uint64_t queue_claimed_place(const struct queue_claim *claim)
+{
+	return (claim->ring.first & -RING_STEP) + (claim->ring.count - 1) * RING_STEP;
 }
 
 /* Exact at rest, and never 0 while a job is in the queue throughout the call. */

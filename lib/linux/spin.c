@@ -8,18 +8,20 @@
 #include "idle.h"
 
 #include "base/clock.h"
-#include "base/patience.h"
 
-#define SHORT_GAP_NS (120 * MICROSECOND)
 #define LONG_GAP_NS (500 * MICROSECOND) /* longer gaps count as this, so that a burst is noticed soon */
 #define MIN_SPIN_NS (30 * MICROSECOND)
 #define GAPS_COVERED 8
 #define STALL_NS (8 * MICROSECOND)
-#define GRACE_POLLS 48 /* about a microsecond, which is well under the cost of a wake-up */
 
 bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_task)
 {
-	const uint64_t counts = atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER;
+	if (!found_task)
+		idle_leave_post(idle, idler);
+
+	const bool was_last =
+		!idler->post.held &&
+		idle_wants_wake(atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER);
 
 	if (found_task && idle->max_spinners) {
 		idler->ticket = heddle__crowding_note_busy(&idle->crowding);
@@ -31,27 +33,9 @@ bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_
 
 		atomic_store_explicit(&idle->gap_ns, average_ns + (gap_ns - average_ns) / 16, relaxed);
 	}
-	return idle_wants_wake(counts);
-}
-
-/* With short tasks the busy worker is back before a parked one could be woken, and both CPUs are spared that. */
-void heddle__idle_wake_soon(struct idle *idle, bool from_outside)
-{
-	static THREAD_LOCAL struct patience patience;
-
-	if (from_outside && idle->max_spinners && idle_needs_wake(idle) &&
-	    atomic_load_explicit(&idle->gap_ns, relaxed) <= SHORT_GAP_NS && patience_allows(&patience)) {
-		unsigned polls = GRACE_POLLS;
-
-		while (--polls && idle_needs_wake(idle))
-			cpu_relax(1);
-		patience_learn(&patience, polls);
-		if (polls)
-			return;
-	}
-	if (from_outside && idle_needs_wake(idle))
-		heddle__crowding_note_submitter(&idle->crowding);
-	heddle__idle_wake_one(idle);
+	idler->post.served = idler->post.held;
+	idler->post.held = false;
+	return was_last;
 }
 
 bool heddle__idle_woke_early(struct idle *idle, const struct idler *idler)
@@ -87,17 +71,16 @@ static bool take_turn(struct idle *idle, int64_t now_ns)
 	return false;
 }
 
-static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, bool (*ready)(void *context),
-		       void *context)
+static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, const struct lookout *lookout)
 {
 	/* Another searcher may be about to wake on this CPU, and that is no sign of a crowd. */
-	const bool alone = (uint32_t)atomic_load_explicit(&idle->counts, relaxed) == 1;
+	const bool alone = (uint32_t)atomic_load_explicit(&idle->counts, relaxed) == !idler->post.held;
 
 	/* A test may have stopped the clock, so the rounds are bounded too. */
 	for (int64_t rounds = end_ns - idler->now_ns; rounds > 0 && idler->now_ns < end_ns; rounds -= 4) {
 		const int64_t before_ns = idler->now_ns;
 
-		if (ready(context))
+		if (lookout->ready(idler))
 			return true;
 		cpu_relax(1);
 		idler->now_ns = clock_now();
@@ -109,7 +92,7 @@ static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, b
 	return false;
 }
 
-enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool (*ready)(void *context), void *context)
+enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, const struct lookout *lookout)
 {
 	if (!idle->max_spinners)
 		return SPIN_TIRED;
@@ -122,9 +105,12 @@ enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool 
 
 	if (!hopes && !awaits_timer)
 		return SPIN_TIRED;
+	if (hopes)
+		heddle__idle_try_post(idle, idler, lookout);
+	else
+		idle_leave_post(idle, idler);
 
-	const bool found =
-		poll_until(idle, idler, max_i64(hopes ? hope_ns : 0, awaits_timer ? due_ns : 0), ready, context);
+	const bool found = poll_until(idle, idler, max_i64(hopes ? hope_ns : 0, awaits_timer ? due_ns : 0), lookout);
 
 	count_own(&idler->spin_ns, (uint64_t)(idler->now_ns - start_ns));
 	if (hopes)

@@ -46,8 +46,9 @@ static inline bool idle_may_spin(const struct idle *idle)
 	return false;
 }
 
-static inline void heddle__idle_wake_soon(struct idle *idle, bool from_outside)
+static inline void heddle__idle_wake_soon(struct idle *idle, uint64_t place, bool from_outside)
 {
+	(void)place;
 	(void)from_outside;
 	heddle__idle_wake_one(idle);
 }
@@ -57,8 +58,9 @@ static inline void idle_warm(const struct idle *idle)
 	(void)idle;
 }
 
-static inline bool idle_needs_wake(struct idle *idle)
+static inline bool idle_needs_wake(struct idle *idle, uint64_t place)
 {
+	(void)place;
 	return atomic_load_explicit(&idle->unclaimed, seq_cst);
 }
 
@@ -67,8 +69,9 @@ static inline bool idle_has_leader(struct idle *idle)
 	return atomic_load_explicit(&idle->has_leader, seq_cst);
 }
 
-static inline void idle_begin_search(struct idle *idle, struct idler *idler)
+static inline void heddle__idle_begin_search(struct idle *idle, struct idler *idler, uint64_t place)
 {
+	(void)place;
 	(void)idle;
 	(void)idler;
 }
@@ -77,16 +80,14 @@ static inline bool heddle__idle_end_search(struct idle *idle, struct idler *idle
 {
 	(void)idler;
 	(void)found_task;
-	return idle_needs_wake(idle);
+	return idle_needs_wake(idle, 0);
 }
 
-static inline enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, bool (*ready)(void *context),
-						 void *context)
+static inline enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, const struct lookout *lookout)
 {
 	(void)idle;
 	(void)idler;
-	(void)ready;
-	(void)context;
+	(void)lookout;
 	return SPIN_TIRED;
 }
 

@@ -55,10 +55,10 @@ static inline const void *queue_upcoming(struct queue *queue)
 	return NULL;
 }
 
-static inline void queue_warm(const struct queue *queue)
-{
-	(void)queue;
-}
+/* No worker takes a post here, so every job has the same place. */
+#define queue_first_place(queue) UINT64_C(0)
+#define queue_last_place(queue) UINT64_C(0)
+#define queue_claimed_place(claim) UINT64_C(0)
 
 static inline void queue_close(struct queue *queue)
 {

@@ -1,0 +1,48 @@
+/* How a submitter gets a worker when none is searching. */
+#include "idle.h"
+
+#define GRACE_POLLS 96 /* about two microseconds, which is less than a wake-up costs its caller */
+#define GRACE_MAX_MISSES 7
+
+/* With short tasks the busy worker is back before a parked one could be woken, and both CPUs are spared that. */
+static bool worker_comes_back(struct idle *idle, uint64_t place)
+{
+	static THREAD_LOCAL struct patience patience;
+	unsigned polls = GRACE_POLLS;
+
+	if (!idle->max_spinners || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS ||
+	    !patience_allows(&patience))
+		return false;
+	while (--polls && idle_lacks_searcher(idle, place))
+		cpu_relax(1);
+	patience_learn(&patience, polls);
+	patience.misses -= patience.misses > GRACE_MAX_MISSES;
+	return polls;
+}
+
+/*
+ * A worker that is on its way would find a second job and wake another before it started the first; and the kernel may
+ * leave it behind a running thread for a whole time slice. So the second job gets its worker now. Later ones rely on
+ * these two, which keeps the submitter of a burst from making a system call for each.
+ */
+static void wake_second(struct idle *idle)
+{
+	if (atomic_load_explicit(&idle->waking, relaxed) && atomic_exchange_explicit(&idle->waking, false, relaxed))
+		heddle__idle_wake_another(idle);
+}
+
+void heddle__idle_wake_soon(struct idle *idle, uint64_t place, bool from_outside)
+{
+	if (!idle_lacks_searcher(idle, place)) {
+		wake_second(idle);
+		return;
+	}
+	if (from_outside) {
+		if (worker_comes_back(idle, place))
+			return;
+		heddle__crowding_note_submitter(&idle->crowding);
+		if (atomic_load_explicit(&idle->counts, relaxed) >= 2 * IDLE_PARKED)
+			atomic_store_explicit(&idle->waking, true, relaxed);
+	}
+	heddle__idle_wake_one(idle);
+}
