@@ -68,16 +68,21 @@ static ALWAYS_INLINE void finish_plain(struct run *run)
 	run_conclude(run, false);
 }
 
+static ALWAYS_INLINE void job_run_plain(struct heddle_pool *pool, struct worker *worker, const struct job *job,
+					bool plain_pool)
+{
+	struct run run ON_EXIT(finish_plain) = {
+		.pool = pool, .worker = worker, .task = &job->task, .stamp = job->note, .plain_pool = plain_pool};
+
+	run_body(&run);
+}
+
 static ALWAYS_INLINE void job_run(struct heddle_pool *pool, struct worker *worker, const struct job *job)
 {
-	if (!job->task.run) {
+	if (!job->task.run)
 		job_methods(job)->run(pool, worker, job);
-	} else if (task_expired(&job->task, (int64_t)job->note)) {
+	else if (task_expired(&job->task, (int64_t)job->note))
 		heddle__job_drop(pool, job, &heddle__expired);
-	} else {
-		struct run run ON_EXIT(finish_plain) = {
-			.pool = pool, .worker = worker, .task = &job->task, .stamp = job->note};
-
-		run_body(&run);
-	}
+	else
+		job_run_plain(pool, worker, job, false);
 }

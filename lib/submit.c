@@ -57,8 +57,9 @@ static ALWAYS_INLINE int offer(struct heddle_pool *pool, const struct job *job, 
 	return admit_quickly(pool, job) ? 0 : offer_slowly(pool, job, future);
 }
 
-static NEVER_INLINE int execute_slowly(struct heddle_pool *pool, heddle_fn *run, void *arg, bool sampled)
+static NEVER_INLINE int execute_slowly(struct heddle_pool *pool, heddle_fn *run, void *arg)
 {
+	const bool sampled = was_sampled(pool);
 	struct job job = {.task = {.run = run, .arg = arg}};
 
 	task_decorate(pool, &job.task);
@@ -76,11 +77,10 @@ int heddle_execute(struct heddle_pool *pool, heddle_fn *run, void *arg)
 
 	/* Its address goes nowhere, so it lives in registers. */
 	const struct job job = {.task = {.run = run, .arg = arg}};
-	const bool sampled = is_sampled(pool);
 
-	if (likely(!needs_stamp(&job.task, sampled) && !pool->config.decorate && admit_quickly(pool, &job)))
+	if (likely(!needs_stamp(&job.task, is_sampled(pool)) && !pool->config.decorate && admit_quickly(pool, &job)))
 		return 0;
-	return execute_slowly(pool, run, arg, sampled);
+	return execute_slowly(pool, run, arg);
 }
 
 int heddle_submit_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size,

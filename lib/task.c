@@ -101,6 +101,11 @@ void heddle__note_activity(struct activity *activity, const char *name)
 		atomic_store_explicit(&activity->name[index], words[index], release);
 }
 
+void heddle__task_failed(const struct heddle_pool *pool, struct heddle_task task, int status)
+{
+	pool->config.on_failure(&task, status, pool->config.context);
+}
+
 void heddle__run_measure(struct heddle_pool *pool, int64_t since_ns, int64_t start_ns)
 {
 	if (!start_ns)

@@ -13,10 +13,17 @@
 
 extern THREAD_LOCAL uint32_t heddle__sample_phase;
 
+/* What is_sampled() last said on this thread. */
+static inline bool was_sampled(const struct heddle_pool *pool)
+{
+	return heddle__sample_phase < pool->sample_below;
+}
+
 /* Steps by the golden ratio, which spreads the samples evenly without locking on to any period in the work. */
 static inline bool is_sampled(const struct heddle_pool *pool)
 {
-	return (heddle__sample_phase += UINT32_C(0x9e3779b9)) < pool->sample_below;
+	heddle__sample_phase += UINT32_C(0x9e3779b9);
+	return was_sampled(pool);
 }
 
 /* An even stamp no earlier than `now_ns`. While a tracer listens, it and the next `count` - 1 are the caller's alone.
@@ -109,8 +116,9 @@ struct run {
 	uint64_t stamp;
 	int64_t start_ns; /* if sampled */
 	int status;
-	bool nested;  /* inside another run on this worker */
-	bool has_run; /* earlier, as part of its series */
+	bool plain_pool; /* known to be a worker's outermost run, in a pool with no hooks around runs */
+	bool nested;	 /* inside another run on this worker */
+	bool has_run;	 /* earlier, as part of its series */
 };
 
 void heddle__task_call_back(struct run run, struct heddle_future *future, const struct ending *ending);
@@ -134,10 +142,10 @@ static ALWAYS_INLINE void begin_activity(struct run *run)
 {
 	struct activity *const activity = &run->worker->activity;
 
-	run->nested = atomic_load_explicit(&activity->body, relaxed);
+	run->nested = !run->plain_pool && atomic_load_explicit(&activity->body, relaxed);
 	if (unlikely(run->nested))
 		return;
-	if (unlikely(run->task->name || !activity->countdown--))
+	if (unlikely(run->task->name || --activity->countdown < 0))
 		heddle__note_activity(activity, run->task->name);
 	/* Pairs with the acquire by whoever dumps the worker. */
 	atomic_store_explicit(&activity->body, run->task->run, release);
@@ -152,7 +160,7 @@ static ALWAYS_INLINE void run_body(struct run *run)
 	run->status = -EOWNERDEAD;
 	if (run->worker) {
 		begin_activity(run);
-		if (unlikely(pool->config.before_run))
+		if (!run->plain_pool && unlikely(pool->config.before_run))
 			pool->config.before_run(task, pool->config.context);
 	}
 	if (pool)
@@ -165,6 +173,9 @@ static ALWAYS_INLINE void run_body(struct run *run)
 /* `since_ns` is 0 for a timer, whose wait is no queue wait. */
 void heddle__run_measure(struct heddle_pool *pool, int64_t since_ns, int64_t start_ns);
 
+/* By value, so that a task in registers can stay there. */
+void heddle__task_failed(const struct heddle_pool *pool, struct heddle_task task, int status);
+
 static ALWAYS_INLINE void run_end(const struct run *run, bool was_queued)
 {
 	struct heddle_pool *const pool = run->pool;
@@ -176,10 +187,10 @@ static ALWAYS_INLINE void run_end(const struct run *run, bool was_queued)
 		heddle__run_measure(pool, was_queued ? (int64_t)run->stamp : 0, run->start_ns);
 	PROBE(task_end, pool, run->stamp, run->status);
 	if (unlikely(run->status && pool->config.on_failure))
-		pool->config.on_failure(run->task, run->status, pool->config.context);
+		heddle__task_failed(pool, *run->task, run->status);
 	if (!worker)
 		return;
-	if (unlikely(pool->config.after_run))
+	if (!run->plain_pool && unlikely(pool->config.after_run))
 		pool->config.after_run(run->task, run->status, pool->config.context);
 	if (likely(!run->nested))
 		atomic_store_explicit(&worker->activity.body, NULL, relaxed);

@@ -65,11 +65,15 @@ static size_t measure_queue(void *queue)
 	return queue_size(queue);
 }
 
-static ALWAYS_INLINE bool run_queued_job(struct heddle_pool *pool, struct worker *worker)
+static ALWAYS_INLINE void keep_pace(struct heddle_pool *pool, struct worker *worker)
 {
-	struct job job;
+	if (unlikely(--worker->idler.pace.countdown < 0))
+		heddle__idle_pace(&pool->idle, &worker->idler.pace, measure_queue, &pool->queue);
+}
 
-	if (unlikely(!queue_pop(&pool->queue, &job)))
+static ALWAYS_INLINE bool run_queued_job(struct heddle_pool *pool, struct worker *worker, struct job *job)
+{
+	if (unlikely(!queue_pop(&pool->queue, job)))
 		return false;
 	/* The job took the vacancy when it was queued. */
 	worker->vacant = false;
@@ -77,9 +81,8 @@ static ALWAYS_INLINE bool run_queued_job(struct heddle_pool *pool, struct worker
 		stop_searching(worker, true);
 	room_made(pool);
 	PAUSE("dequeued");
-	job_run(pool, worker, &job);
-	if (unlikely(!worker->idler.pace.countdown--))
-		heddle__idle_pace(&pool->idle, &worker->idler.pace, measure_queue, &pool->queue);
+	job_run(pool, worker, job);
+	keep_pace(pool, worker);
 	return true;
 }
 
@@ -231,14 +234,45 @@ static NEVER_INLINE void run_first(struct worker *worker)
 	job_run(worker->pool, worker, &first);
 }
 
+static ALWAYS_INLINE bool all_is_calm(const struct heddle_pool *pool, uint64_t ctl, unsigned changes)
+{
+	return likely(pool_ctl(pool) == ctl) && likely(timers_due(&pool->timers) == HEDDLE_FOREVER) &&
+	       likely(atomic_load_explicit(&pool->changes, relaxed) == changes) && !pool_inherited(pool);
+}
+
+/* Bare jobs tend to come in streams. This is run_jobs() for those, without all that a plain pool need not ask of them.
+ */
+static NEVER_INLINE void run_bare_jobs(struct worker *worker, uint64_t ctl, unsigned changes)
+{
+	struct heddle_pool *const pool = worker->pool;
+	struct job job;
+
+	while (all_is_calm(pool, ctl, changes) && likely(queue_pop_bare(&pool->queue, &job))) {
+		room_made(pool);
+		PAUSE("dequeued");
+		job_run_plain(pool, worker, &job, true);
+		keep_pace(pool, worker);
+	}
+}
+
+static bool is_plain(const struct heddle_pool *pool)
+{
+	return pool->config.queue != HEDDLE_QUEUE_PRIORITY && !pool->config.before_run && !pool->config.after_run;
+}
+
 /* Runs queued jobs for as long as there is nothing else to think about. Returns false if the queue ran dry. */
 static ALWAYS_INLINE bool run_jobs(struct heddle_pool *pool, struct worker *worker, uint64_t ctl, unsigned changes)
 {
+	struct job job;
+
 	do {
-		if (!run_queued_job(pool, worker))
+		if (!run_queued_job(pool, worker, &job))
 			return false;
-	} while (likely(pool_ctl(pool) == ctl && timers_due(&pool->timers) == HEDDLE_FOREVER && !pool->elastic &&
-			atomic_load_explicit(&pool->changes, relaxed) == changes && !pool_inherited(pool)));
+		if (unlikely(pool->elastic))
+			break;
+		if (job_is_bare(&job) && is_plain(pool) && !worker->searching)
+			run_bare_jobs(worker, ctl, changes);
+	} while (all_is_calm(pool, ctl, changes));
 	return true;
 }
 

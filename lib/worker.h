@@ -15,7 +15,7 @@ struct activity {
 	_Atomic int64_t since_ns;  /* on the coarse clock; in a stream of quick unnamed tasks, up to 31 tasks early */
 	_Atomic uint64_t
 		name[ACTIVITY_NAME_WORDS]; /* the start of the task's name, NUL-terminated unless it fills them */
-	unsigned stride, countdown;	   /* the worker's: tasks between readings of the clock */
+	int stride, countdown;		   /* the worker's: tasks between readings of the clock */
 };
 
 struct worker {

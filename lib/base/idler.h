@@ -21,7 +21,7 @@ struct idler {
 		struct patience patience;
 	} post;
 	struct pace {
-		unsigned countdown, stride; /* jobs until the next look at the queue's depth, and since the last */
+		int countdown, stride; /* jobs until the next look at the queue's depth, and since the last */
 		unsigned pauses;
 		struct patience patience;
 		int64_t looked_ns;

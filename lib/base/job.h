@@ -20,6 +20,13 @@ struct job {
 	};
 };
 
+/* A bare job is a body and an argument, and nothing else. */
+static inline bool job_is_bare(const struct job *job)
+{
+	return job->task.run && !job->note && !job->task.done && !job->task.name && !job->task.priority &&
+	       !job->task.start_within_ns;
+}
+
 /* The values of *place that are not an index into the heap. */
 #define PLACE_NONE SIZE_MAX
 #define PLACE_WITHDRAWN (SIZE_MAX - 1)

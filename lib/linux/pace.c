@@ -48,6 +48,6 @@ void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(v
 	}
 	pace->streaming = depth >= MIN_STRIDE || pace->patience.skips;
 	pace->countdown = pace->stride =
-		depth > LEAD + MIN_STRIDE ? (unsigned)min_size(depth - LEAD, MAX_STRIDE) : MIN_STRIDE;
+		depth > LEAD + MIN_STRIDE ? (int)min_size(depth - LEAD, MAX_STRIDE) : MIN_STRIDE;
 	pace->looked_ns = clock_now();
 }

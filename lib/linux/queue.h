@@ -66,6 +66,12 @@ static ALWAYS_INLINE bool queue_pop(struct queue *queue, struct job *job)
 	return likely(!queue->store) ? ring_pop(&queue->ring, job) : heddle__queue_pop_sorted(queue, job);
 }
 
+/* For a FIFO: takes the first job if it is bare. It may fail for any reason, and `job` need not be in memory. */
+static ALWAYS_INLINE bool queue_pop_bare(struct queue *queue, struct job *job)
+{
+	return ring_pop_bare(&queue->ring, job);
+}
+
 static inline size_t queue_held(struct queue *queue)
 {
 	return queue->store ? atomic_load_explicit(&queue->store->held, seq_cst) : 0;

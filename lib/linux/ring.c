@@ -132,7 +132,7 @@ long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ri
 			atomic_store_explicit(&ring->grown_ns, clock_now(), relaxed);
 			leave_exit(ring, tail, level);
 		}
-		*claim = (struct ring_claim){.first = first, .count = count};
+		*claim = (struct ring_claim){.first = first, .count = count, .spot = ring_spot(ring, first)};
 		return (long)count;
 	}
 }
@@ -181,7 +181,7 @@ static void end_trim(struct ring *ring)
  * Consumers that collide again within a few jobs are running tasks so short that one does better alone, with the lines
  * to itself. So the pause doubles while that goes on, and shrinks again when collisions are a coincidence.
  */
-static void give_way(struct ring *ring)
+void heddle__ring_give_way(struct ring *ring)
 {
 	static THREAD_LOCAL struct {
 		uint64_t head; /* after the last pause */
@@ -205,10 +205,10 @@ bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided)
 {
 	for (;;) {
 		if (collided)
-			give_way(ring);
+			heddle__ring_give_way(ring);
 
 		uint64_t head = atomic_load_explicit(&ring->head, acquire);
-		const enum ring_attempt attempt = ring_try_pop(ring, head, job);
+		const enum ring_attempt attempt = ring_try_pop(ring, head, false, job);
 
 		if (attempt == RING_TAKEN)
 			return true;

@@ -66,9 +66,16 @@ struct ring {
 	uint32_t trimmed;     /* the trimmer's: a bit for each level that it has zeroed since the last shrink */
 };
 
+/* Where a position is kept, and the lap that its tag has once it is published. */
+struct spot {
+	struct slot *slot;
+	uint64_t lap;
+};
+
 struct ring_claim {
 	uint64_t first; /* position and level */
 	size_t count;
+	struct spot spot; /* of the first */
 };
 
 int heddle__ring_init(struct ring *ring, size_t capacity);
@@ -80,6 +87,7 @@ void heddle__ring_destroy(struct ring *ring);
  * thread that sets the flag and then asks ring_size(), at least one sees the other.
  */
 long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim);
+void heddle__ring_give_way(struct ring *ring);
 bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided);
 
 /* Jobs stay in order. Waits for producers that have claimed and not yet published. Returns true if asked to stop. */
@@ -104,16 +112,19 @@ static inline int64_t ring_distance(uint64_t from, uint64_t to)
 	return (int64_t)((to & -RING_STEP) - (from & -RING_STEP)) >> RING_POSITION_SHIFT;
 }
 
-/* Where a position is kept, and the lap that its tag has once it is published. */
-struct spot {
-	struct slot *slot;
-	uint64_t lap;
-};
+/* The level's bits are used where they are, which saves the fast paths two shifts. */
+static inline const struct ring_level *ring_level_of(const struct ring *ring, uint64_t word)
+{
+	const size_t offset =
+		(word & RING_LEVEL_MASK << RING_LEVEL_SHIFT) * (sizeof(*ring->levels) >> RING_LEVEL_SHIFT);
+
+	return (const struct ring_level *)(const void *)((const char *)ring->levels + offset);
+}
 
 /* Whoever mapped the ring did so before the release that put its level in `word`. */
 static inline struct spot ring_spot(struct ring *ring, uint64_t word)
 {
-	const struct ring_level *const level = &ring->levels[ring_level(word)];
+	const struct ring_level *const level = ring_level_of(ring, word);
 	const uint64_t position = word >> RING_POSITION_SHIFT, mask = level->mask;
 
 	return (struct spot){atomic_load_explicit(&level->slots, relaxed) + (position & mask),
@@ -160,11 +171,11 @@ static ALWAYS_INLINE bool ring_try_claim(struct ring *ring, size_t count, struct
 	const uint64_t head = atomic_load_explicit(&ring->head_seen, acquire);
 	uint64_t tail = atomic_load_explicit(&ring->tail, acquire);
 
-	*claim = (struct ring_claim){.first = tail, .count = count};
-	prefetch_for_write(ring_spot(ring, tail).slot);
+	*claim = (struct ring_claim){.first = tail, .count = count, .spot = ring_spot(ring, tail)};
+	prefetch_for_write(claim->spot.slot);
 	PAUSE("claim");
 	return !(tail & RING_CLOSED) &&
-	       ((tail - head) >> RING_POSITION_SHIFT) + count <= ring->levels[ring_level(tail)].limit &&
+	       ((tail - head) >> RING_POSITION_SHIFT) + count <= ring_level_of(ring, tail)->limit &&
 	       atomic_compare_exchange_strong_explicit(&ring->tail, &tail, tail + count * RING_STEP, seq_cst, relaxed);
 }
 
@@ -172,7 +183,7 @@ static ALWAYS_INLINE bool ring_try_claim(struct ring *ring, size_t count, struct
 static ALWAYS_INLINE void ring_publish(struct ring *ring, const struct ring_claim *claim, const struct job *jobs)
 {
 	for (size_t index = 0; index < claim->count; index++) {
-		const struct spot spot = ring_spot(ring, claim->first + index * RING_STEP);
+		const struct spot spot = index ? ring_spot(ring, claim->first + index * RING_STEP) : claim->spot;
 
 		PAUSE("publish");
 		prefetch_for_write((const char *)spot.slot + RING_AHEAD * sizeof(struct slot));
@@ -186,15 +197,18 @@ enum ring_attempt {
 	RING_COLLIDED,
 };
 
-static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t head, struct job *job)
+/* With `only_bare`, any other job counts as not ready. */
+static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t head, bool only_bare, struct job *job)
 {
 	const struct spot spot = ring_spot(ring, head);
 	/* Pairs with the release in slot_write(). */
 	const uint64_t tag = atomic_load_explicit(&spot.slot->tag, acquire);
 
-	if (unlikely((tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
+	if (unlikely((only_bare ? tag : tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
 		return RING_NOT_READY;
-	slot_read(spot.slot, tag, job);
+	slot_read(spot.slot, only_bare ? 0 : tag, job);
+	if (only_bare && unlikely(!job->task.run))
+		return RING_NOT_READY;
 	__builtin_prefetch((const char *)spot.slot + RING_AHEAD * sizeof(struct slot));
 	PAUSE("pop");
 	/* Releases the slot to producers, and is sequentially consistent for those who wait for room. */
@@ -207,9 +221,19 @@ static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t 
 static ALWAYS_INLINE bool ring_pop(struct ring *ring, struct job *job)
 {
 	/* Pairs with the releases of whoever moved the head to this level, or thawed it. */
-	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), job);
+	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), false, job);
 
 	return likely(attempt == RING_TAKEN) || heddle__ring_pop_slow(ring, job, attempt == RING_COLLIDED);
+}
+
+/* Takes the first job if it is bare and no rival is in the way. */
+static ALWAYS_INLINE bool ring_pop_bare(struct ring *ring, struct job *job)
+{
+	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), true, job);
+
+	if (unlikely(attempt == RING_COLLIDED))
+		heddle__ring_give_way(ring);
+	return attempt == RING_TAKEN;
 }
 
 /* A hint, wrong either way, that a pop would succeed. It stays off the producers' line. */

@@ -97,7 +97,7 @@ static inline void heddle__idle_pace(struct idle *idle, struct pace *pace, size_
 	(void)idle;
 	(void)measure;
 	(void)context;
-	pace->countdown = UINT32_MAX;
+	pace->countdown = INT32_MAX;
 }
 
 static inline bool heddle__idle_woke_early(struct idle *idle, const struct idler *idler)

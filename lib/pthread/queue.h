@@ -38,6 +38,8 @@ int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
 #define queue_try_claim(queue, claim) (heddle__queue_claim(queue, 1, false, claim) > 0)
 #define queue_publish heddle__queue_publish
 #define queue_pop heddle__queue_pop
+/* Beside the lock, a second way to pop would save nothing. */
+#define queue_pop_bare(queue, job) false
 
 static inline size_t queue_size(struct queue *queue)
 {
