@@ -67,13 +67,17 @@ struct link *heddle__future_announce(struct heddle_future *future, struct heddle
 	return announce(future, result, rest);
 }
 
-void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcome, int status)
+static ALWAYS_INLINE void end(struct heddle_future *future, struct heddle_result result)
 {
-	const struct heddle_result result = {outcome, status};
 	struct link *const followers = announce(future, result, NULL);
 
 	if (unlikely(followers))
 		heddle__followers_go(followers, result);
+}
+
+void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcome, int status)
+{
+	end(future, (struct heddle_result){outcome, status});
 }
 
 void heddle__future_drop_on(struct worker *worker, struct heddle_future *future, const struct ending *ending)
@@ -90,7 +94,7 @@ static ALWAYS_INLINE void finish_run(struct future_run *self)
 	const struct heddle_result result = future_conclude(self, false);
 
 	worker_nearly_free(self->run.worker);
-	heddle__future_end(self->frame.future, result.outcome, result.status);
+	end(self->frame.future, result);
 }
 
 static ALWAYS_INLINE void run_started(struct worker *worker, struct heddle_future *future)

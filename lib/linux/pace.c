@@ -15,7 +15,7 @@
 #define MIN_STRIDE 16
 #define MAX_STRIDE 4096
 #define MIN_PAUSES 64
-#define MAX_PAUSES 256
+#define MAX_PAUSES 128
 #define PAUSES_PER_ARRIVAL 16
 
 static size_t let_ahead(struct pace *pace, size_t depth, size_t (*measure)(void *context), void *context)
@@ -40,14 +40,18 @@ void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(v
 		pace->countdown = MAX_STRIDE;
 		return;
 	}
-	if (clock_now() - pace->looked_ns < QUICK_JOB_NS * (int64_t)pace->stride) {
-		if (patience_allows(&pace->patience) && (depth = measure(context)) < 2 * LEAD)
-			depth = let_ahead(pace, depth, measure, context);
-	} else {
+
+	const int64_t now_ns = clock_now();
+	const bool quick = now_ns - pace->looked_ns < QUICK_JOB_NS * (int64_t)pace->stride;
+
+	pace->looked_ns = now_ns;
+	if (!quick) {
 		pace->pauses = 0;
+	} else if (patience_allows(&pace->patience) && (depth = measure(context)) < 2 * LEAD) {
+		depth = let_ahead(pace, depth, measure, context);
+		pace->looked_ns = clock_now();
 	}
 	pace->streaming = depth >= MIN_STRIDE || pace->patience.skips;
 	pace->countdown = pace->stride =
 		depth > LEAD + MIN_STRIDE ? (int)min_size(depth - LEAD, MAX_STRIDE) : MIN_STRIDE;
-	pace->looked_ns = clock_now();
 }
