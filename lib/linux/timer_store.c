@@ -124,13 +124,22 @@ void heddle__timer_store_step(struct timer_store *store, int64_t now_ns)
 	}
 }
 
-static void filter_lane(struct link *link, timer_filter_fn *filter, void *context, struct link **taken)
+/* Row by row, so that the lanes' cache misses overlap. */
+static void filter_bucket(const struct bucket *bucket, timer_filter_fn *filter, void *context, struct link **taken)
 {
-	for (struct link *next; link; link = next) {
-		next = link->next;
-		if (filter(container_of(link, struct timer, link), context)) {
-			list_unlink(link);
-			list_push(taken, link);
+	for (struct bucket rest = *bucket; !is_empty(&rest);) {
+		for (unsigned lane = 0; lane < WHEEL_LANES; lane++) {
+			struct link *const link = rest.lanes[lane];
+
+			if (!link)
+				continue;
+			rest.lanes[lane] = link->next;
+			if (link->next)
+				prefetch_for_write(link->next);
+			if (filter(container_of(link, struct timer, link), context)) {
+				list_unlink(link);
+				list_push(taken, link);
+			}
 		}
 	}
 }
@@ -140,7 +149,5 @@ void heddle__timer_store_filter(struct timer_store *store, timer_filter_fn *filt
 	timer_heap_filter(&store->heap, filter, context, taken);
 	for (unsigned level = 0; level < WHEEL_LEVELS; level++)
 		for (uint64_t bits = store->used[level]; bits; bits &= bits - 1)
-			for (unsigned lane = 0; lane < WHEEL_LANES; lane++)
-				filter_lane(store->buckets[level][__builtin_ctzll(bits)].lanes[lane], filter, context,
-					    taken);
+			filter_bucket(&store->buckets[level][__builtin_ctzll(bits)], filter, context, taken);
 }
