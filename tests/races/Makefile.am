@@ -31,7 +31,7 @@ check_PROGRAMS += tests/races/native tests/races/reference
 TESTS += tests/races/native tests/races/reference
 
 tests_races_native_SOURCES = $(race_sources) $(lib_linux_sources) tests/native.c \
-	tests/races/moving.c tests/races/ring_model.c
+	tests/races/moving.c tests/races/posts.c tests/races/ring_model.c
 tests_races_native_CPPFLAGS = $(race_cppflags) -iquote $(srcdir)/lib/linux $(URCU_CFLAGS) $(URING_CFLAGS)
 tests_races_native_CFLAGS = $(AM_CFLAGS) -fexceptions
 tests_races_native_LDFLAGS = $(race_ldflags)

@@ -1,10 +1,11 @@
-/* A spinner that shares its CPU: with its submitter, which it leaves, or with a busy worker. */
+/* A spinner that shares its CPU: with its submitter, which it leaves, with other threads, or with a busy worker. */
 #include "pause.h"
 
 #include "../ledger.h"
 #include "crowding.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 SUITE(moving);
 
@@ -67,6 +68,84 @@ Test(moving, an_affinity_that_is_set_during_the_move_stands)
 	wanted = pin(mover, crowded_cpu);
 	CHECK(!resume(racer));
 	CHECK(CPU_EQUAL(&wanted, &after));
+}
+
+static bool allows_spin(struct crowding *crowding, int64_t now_ns)
+{
+	crowding->submitter_cpu = -1;
+	return heddle__crowding_allows_spin(crowding, now_ns);
+}
+
+/* Returns for how long spinning is barred after a run of tasks that each come `late_ns` after a spin gave up. */
+static int64_t bar_after_arrivals(struct crowding *crowding, int64_t now_ns, int64_t late_ns)
+{
+	for (int i = 0; i < 4; i++) {
+		crowding_note_vain_spin(crowding, now_ns - late_ns);
+		heddle__crowding_note_arrival(crowding, now_ns);
+	}
+	if (allows_spin(crowding, now_ns))
+		return 0;
+	CHECK(allows_spin(crowding, crowding->barred_ns));
+	return crowding->barred_ns - now_ns;
+}
+
+Test(moving, tasks_that_come_just_after_each_spin_bar_it_for_longer_each_time)
+{
+	struct crowding crowding = {0};
+	int64_t bar_ns = 0;
+
+	CHECK_EQ(bar_after_arrivals(&crowding, SECOND, 10 * MILLISECOND), 0);
+
+	const int64_t first_ns = bar_after_arrivals(&crowding, SECOND, MICROSECOND);
+
+	CHECK(first_ns > 0 && first_ns <= 10 * MILLISECOND);
+	CHECK_GE(bar_after_arrivals(&crowding, crowding.barred_ns, MICROSECOND), 2 * first_ns);
+	for (int i = 0; i < 30; i++)
+		bar_ns = bar_after_arrivals(&crowding, crowding.barred_ns, MICROSECOND);
+	CHECK(bar_ns >= SECOND && bar_ns <= 10 * SECOND);
+	CHECK_EQ(bar_after_arrivals(&crowding, crowding.barred_ns + SECOND, MICROSECOND), first_ns);
+}
+
+static long preemptions(void)
+{
+	struct rusage usage;
+
+	CHECK_OK(getrusage(RUSAGE_THREAD, &usage));
+	return usage.ru_nivcsw;
+}
+
+static void *hog(void *stop)
+{
+	while (!*(atomic_bool *)stop)
+		sched_yield();
+	return NULL;
+}
+
+static bool bars_after_preemption(struct crowding *crowding, int64_t now_ns, int64_t stall_ns)
+{
+	for (const long before = preemptions(); preemptions() == before;)
+		sched_yield();
+	heddle__crowding_note_stall(crowding, now_ns, stall_ns);
+	return !allows_spin(crowding, now_ns);
+}
+
+Test(moving, one_preemption_is_forgiven_and_a_run_of_them_bars_spinning)
+{
+	static atomic_bool stop;
+	struct crowding crowding = {0};
+	int64_t time_ns = 9 * SECOND;
+
+	pin(0, sched_getcpu());
+	const pthread_t rival = start_thread(hog, &stop);
+
+	CHECK(!bars_after_preemption(&crowding, SECOND, 2 * LONG_STALL_NS));
+	CHECK(!bars_after_preemption(&crowding, 2 * SECOND, 2 * LONG_STALL_NS));
+	CHECK(bars_after_preemption(&crowding, 2 * SECOND + 10 * MILLISECOND, 2 * LONG_STALL_NS));
+	while (!bars_after_preemption(&crowding, time_ns += 100 * MICROSECOND, 10 * MICROSECOND))
+		CHECK_LE(time_ns, 9 * SECOND + 2 * MILLISECOND);
+	CHECK_GE(time_ns, 9 * SECOND + 400 * MICROSECOND);
+	stop = true;
+	join_thread(rival);
 }
 
 static struct heddle_metrics metrics_of(struct heddle_pool *pool)
