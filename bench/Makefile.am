@@ -28,7 +28,7 @@ bench_heddle_runner = $(bench_heddle_harness) bench/harness/runner.c bench/harne
 
 # Flags go on the objects instead of the programs, so that all programs share one compilation of the harness.
 bench_cppflags = -iquote $(srcdir)/bench -DHEDDLE_RELEASE=$(PACKAGE_VERSION) \
-	$(LIBEVENT_PTHREADS_CFLAGS) $(patsubst -I%,-isystem %,$(GLIB_CFLAGS))
+	$(URING_CFLAGS) $(LIBEVENT_PTHREADS_CFLAGS) $(patsubst -I%,-isystem %,$(GLIB_CFLAGS))
 bench/%.o: AM_CPPFLAGS += $(bench_cppflags)
 # A peer gets the newest language and none of its assertions.
 bench/%.o: AM_CXXFLAGS += -std=gnu++20 -DNDEBUG
@@ -47,14 +47,14 @@ bench_heddle_bench_SOURCES = \
 	bench/driver/surroundings.c \
 	bench/driver/tables.c \
 	$(bench_heddle_harness)
-bench_heddle_bench_LDADD = libheddle.la -lm
+bench_heddle_bench_LDADD = libheddle.la $(URING_LIBS) -lm
 EXTRA_bench_heddle_bench_DEPENDENCIES = $(bench_runners) $(bench_jar)
 
 bench_runners = bench/run-heddle bench/run-reference bench/run-textbook
 bench_run_heddle_SOURCES = $(bench_heddle_runner)
-bench_run_heddle_LDADD = libheddle.la -lm
+bench_run_heddle_LDADD = libheddle.la $(URING_LIBS) -lm
 bench_run_reference_SOURCES = $(bench_heddle_runner)
-bench_run_reference_LDADD = libheddle-pthread.la -lm
+bench_run_reference_LDADD = libheddle-pthread.la $(URING_LIBS) -lm
 bench_run_textbook_SOURCES = $(bench_runner) bench/subjects/textbook.c
 bench_run_textbook_LDADD = -lm
 

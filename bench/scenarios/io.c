@@ -6,6 +6,7 @@
  */
 #include "subjects/heddle.h"
 
+#include <liburing.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -115,7 +116,7 @@ static void advance_read(struct slot *slot)
 	choose_block(slot);
 }
 
-static void cached_reads(const struct scenario *scenario)
+static void open_file(const struct scenario *scenario)
 {
 	char path[] = P_tmpdir "/heddle-bench-XXXXXX";
 	const int fd = must_system(mkstemp(path), "mkstemp");
@@ -132,8 +133,39 @@ static void cached_reads(const struct scenario *scenario)
 		slots[i].request = heddle_io_read(fd, buffers + i * BLOCK_BYTES, BLOCK_BYTES, 0);
 		choose_block(&slots[i]);
 	}
+}
+
+static void cached_reads(const struct scenario *scenario)
+{
+	open_file(scenario);
 	advance = advance_read;
 	measure_slots(scenario);
+}
+
+static struct io_uring ring;
+
+static void bare_pass(const struct scenario *scenario, uint64_t count)
+{
+	(void)scenario;
+	for (uint64_t done = 0; done < count; done += slot_count) {
+		for (size_t i = 0; i < slot_count; i++)
+			io_uring_prep_read(io_uring_get_sqe(&ring), slots[i].request.fd, slots[i].request.buffer,
+					   BLOCK_BYTES, (uint64_t)slots[i].request.offset);
+		MUST(io_uring_submit_and_wait(&ring, (unsigned)slot_count));
+		io_uring_cq_advance(&ring, (unsigned)slot_count);
+		for (size_t i = 0; i < slot_count; i++)
+			advance_read(&slots[i]);
+	}
+}
+
+/* The kernel's own share of a read. */
+static void bare_reads(const struct scenario *scenario)
+{
+	if (io_uring_queue_init((unsigned)scenario->count, &ring, 0))
+		not_applicable();
+	open_file(scenario);
+	measure_passes(scenario, bare_pass, 0);
+	io_uring_queue_exit(&ring);
 }
 
 /* Both ends alternate between sending and receiving. The client numbers its messages. */
@@ -178,6 +210,7 @@ static void echo(const struct scenario *scenario)
 }
 
 static const struct workload reads_workload = {"cached-reads", cached_reads, {"each_ns", "cpu_each_ns", "uring"}};
+static const struct workload bare_workload = {"bare-reads", bare_reads, {"each_ns", "cpu_each_ns"}};
 static const struct workload echo_workload = {"echo", echo, {"each_ns", "cpu_each_ns", "uring"}};
 
 #define WITHOUT_URING .subjects = "heddle", .configure = without_uring
@@ -191,6 +224,8 @@ static const struct scenario asynchronous_io[] = {
 	{"io/read-64-blocking", "The same, with io_uring off", &reads_workload, .count = 64, WITHOUT_URING},
 	{"io/read-64-one-ring", "The same, with io_uring on one thread", &reads_workload, .count = 64, .workers = 1,
 	 .subjects = "heddle"},
+	{"io/read-64-bare", "The same on liburing alone, with no Heddle and no second thread", &bare_workload,
+	 .count = 64, .subjects = "heddle"},
 	{"io/read-16k", "Cached 4 KiB reads at depth 16,384", &reads_workload, .count = 16384,
 	 .targets = {NO_WORSE("each_ns", "reference")}},
 	{"io/echo-256", "Sends and receives of a 64-byte echo over 256 loopback connections", &echo_workload,
