@@ -16,6 +16,7 @@ lib_policy_sources = \
 	lib/io_calls.c \
 	lib/io_team.c \
 	lib/io_thread.c \
+	lib/io_workers.c \
 	lib/jobs.c \
 	lib/lifecycle.c \
 	lib/pool.c \

@@ -47,6 +47,7 @@ static bool import_config(struct heddle_io_config *config, const struct heddle_i
 
 static void free_io(struct heddle_io *io)
 {
+	heddle__io_join(io);
 	heddle__thread_settings_destroy(&io->thread_settings);
 	free(io);
 }
@@ -70,6 +71,8 @@ int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, s
 
 	int error = heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){0});
 
+	if (!error)
+		error = heddle__io_create_workers(made);
 	if (!error)
 		error = heddle__io_add_thread(made);
 	if (error)
@@ -100,10 +103,8 @@ int heddle_io_destroy(struct heddle_io *io)
 {
 	const int error = io ? heddle_io_stop(io) : 0;
 
-	if (io && !error) {
-		heddle__io_join(io);
+	if (io && !error)
 		free_io(io);
-	}
 	return error;
 }
 
@@ -173,14 +174,10 @@ static int make(struct heddle_io *io, const struct heddle_io_request *theirs, si
 /* Returns false if the service has stopped. */
 static bool launch(struct operation *operation, struct heddle_future **future)
 {
-	struct backend *const backend = operation->thread->backend;
-	const struct backend_methods *const methods = backend->methods;
-
 	/* First, because whoever sees the ending may need the future, or free the place where that is kept. */
 	if (future)
 		*future = operation->future;
-	if ((!operation->watch && methods->take_directly && methods->take_directly(backend, operation)) ||
-	    heddle__io_post(operation))
+	if (heddle__io_start_directly(operation) || heddle__io_post(operation))
 		return true;
 	if (future)
 		*future = NULL;

@@ -48,6 +48,7 @@ struct io_thread {
 	CACHE_ALIGNED struct lock lock;
 	struct link *cancelled; /* under the lock */
 	atomic_bool has_cancelled;
+	_Atomic(struct link *) returned; /* a stack of its operations that the workers are done with */
 	atomic_uint phase;
 	atomic_uint wakes_given; /* by submitters, each as its last touch */
 
@@ -67,6 +68,7 @@ struct io_thread {
 struct heddle_io {
 	struct heddle_io_config config; /* constant, with its defaults and choices filled in */
 	struct thread_settings thread_settings;
+	struct heddle_pool *workers;
 	unsigned cpus;
 	uint16_t generation;
 	atomic_bool must_stop;
@@ -81,7 +83,7 @@ extern THREAD_LOCAL const struct heddle_io *heddle__io_served;
 int heddle__io_add_thread(struct heddle_io *io);
 /* Waits until every operation has ended. */
 void heddle__io_stop(struct heddle_io *io);
-/* After that, frees the threads once neither they nor a submitter will touch the service again. */
+/* After that, frees the workers and the threads once neither they nor a submitter will touch the service again. */
 void heddle__io_join(struct heddle_io *io);
 
 struct io_thread *heddle__io_choose_thread(const struct heddle_io *io);
@@ -92,7 +94,18 @@ bool heddle__io_post(struct operation *operation);
 /* A thread's life, from its back end being open until every operation that it was given has ended. */
 void heddle__io_thread_serve(struct io_thread *thread);
 
+int heddle__io_create_workers(struct heddle_io *io);
+/* On any thread, may give an operation straight to the workers. Returns true if it did. */
+bool heddle__io_start_directly(struct operation *operation);
+/* Ends the operations that were started that way, and lets no more be. */
+void heddle__io_end_direct(struct heddle_io *io);
+/* For an adopted operation, the back end's methods of these names, or what stands for them with the workers. */
+void heddle__io_start(struct operation *operation);
+void heddle__io_abort(struct operation *operation);
+/* Goes on with the operations that the workers are done with. Returns false if there were none. */
+bool heddle__io_take_returned(struct io_thread *thread);
+
 /* A finish_fn. Any thread may call it for an operation that is not adopted. */
 void heddle__io_finish(struct operation *operation, int result);
 
-int heddle__blocking_open(struct io_thread *thread, struct backend **backend);
+int heddle__blocking_open(int wake_fd, struct backend **backend);

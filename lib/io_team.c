@@ -51,7 +51,7 @@ static int open_backend(struct io_thread *thread)
 	}
 	config->backend = HEDDLE_IO_BLOCKING;
 	config->threads = 1;
-	return heddle__blocking_open(thread, &thread->backend);
+	return heddle__blocking_open(thread->wake_fd, &thread->backend);
 }
 
 static void enter_phase(struct io_thread *thread, enum io_phase phase)
@@ -155,6 +155,8 @@ void heddle__io_stop(struct heddle_io *io)
 
 void heddle__io_join(struct heddle_io *io)
 {
+	/* First, because a worker may be about to write to a thread's wake descriptor. */
+	heddle_pool_destroy(io->workers);
 	for (unsigned number = 0; number < thread_count(io); number++) {
 		join_thread(io->threads[number]);
 		free_thread(io->threads[number]);

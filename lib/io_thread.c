@@ -34,7 +34,7 @@ bool heddle__io_post(struct operation *operation)
 	if (top == &asleep) {
 		PAUSE("io posted");
 		eventfd_write(thread->wake_fd, 1);
-		/* Pairs with the acquire in heddle__io_join(). */
+		/* Pairs with the acquire in join_thread(). */
 		atomic_fetch_add_explicit(&thread->wakes_given, 1, release);
 	}
 	return true;
@@ -120,7 +120,7 @@ static void adopt(struct io_thread *thread, struct operation *operation)
 	if (unlikely(error || thread->closed))
 		heddle__io_finish(operation, error ? error : -ECANCELED);
 	else
-		thread->backend->methods->start(thread->backend, operation);
+		heddle__io_start(operation);
 }
 
 static void empty_inbox(struct io_thread *thread, struct link *bottom)
@@ -155,7 +155,7 @@ static void abort_operation(struct io_thread *thread, struct operation *operatio
 	operation->aborted_as = (uint8_t)outcome;
 	list_unlink(&operation->live);
 	list_push(&thread->aborted, &operation->live);
-	thread->backend->methods->abort(thread->backend, operation);
+	heddle__io_abort(operation);
 }
 
 static struct watch *next_cancelled(struct io_thread *thread)
@@ -202,7 +202,7 @@ static bool abort_overdue(struct io_thread *thread)
 		return true;
 	for (struct link *next, *link = thread->aborted; link; link = next) {
 		next = link->next;
-		thread->backend->methods->abort(thread->backend, container_of(link, struct operation, live));
+		heddle__io_abort(container_of(link, struct operation, live));
 	}
 	thread->abort_again_ns = deadline_after(ABORT_AGAIN_NS);
 	return true;
@@ -217,8 +217,7 @@ static bool close_if_asked(struct io_thread *thread)
 	while (thread->started)
 		abort_operation(thread, container_of(thread->started, struct operation, live), HEDDLE_CANCELLED);
 	heddle__completions_signal(&thread->signal);
-	if (thread->backend->methods->drain)
-		thread->backend->methods->drain(thread->backend);
+	heddle__io_end_direct(thread->io);
 	return true;
 }
 
@@ -272,6 +271,7 @@ void heddle__io_thread_serve(struct io_thread *thread)
 		/* This consumes the wakes, so their reasons are looked for after it. */
 		bool busy = thread->backend->methods->advance(thread->backend);
 
+		busy |= heddle__io_take_returned(thread);
 		busy |= abort_cancelled(thread);
 		busy |= abort_overdue(thread);
 		busy |= close_if_asked(thread);

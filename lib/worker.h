@@ -22,7 +22,7 @@ struct worker {
 	CACHE_ALIGNED struct member member;
 	/* The thread's own. */
 	struct heddle_pool *pool;
-	bool searching; /* counted as a searcher */
+	bool searching; /* counted as a searcher, or holds a post */
 	bool vacant;	/* counted in the pool's vacancies */
 	bool has_first;
 	bool retired; /* its count has become a hold */

@@ -48,6 +48,51 @@ Test(io_calls, the_current_position_advances)
 	}
 }
 
+enum {
+	BLOCKS = 256,
+	BLOCK_BYTES = 4096
+};
+
+static _Alignas(BLOCK_BYTES) unsigned char blocks[BLOCKS][BLOCK_BYTES];
+
+static void transfer_together(enum heddle_io_kind kind, int fd)
+{
+	struct heddle_future *futures[BLOCKS];
+
+	CHECK_OK(lseek(fd, 0, SEEK_SET));
+	for (int i = 0; i < BLOCKS; i++)
+		futures[i] = begin(heddle_io_describe(kind, fd, blocks[i], BLOCK_BYTES, HEDDLE_IO_CURRENT, 0));
+	for (int i = 0; i < BLOCKS; i++)
+		CHECK_EQ(status_of(futures[i]), BLOCK_BYTES);
+	CHECK_EQ(lseek(fd, 0, SEEK_CUR), sizeof(blocks));
+}
+
+/* io_uring gives requests that have to wait for the disk the same position. */
+Test(io_calls, transfers_that_are_pending_together_each_get_their_own_position)
+{
+	FOR_EACH_BACKEND () {
+		for (int flags = 0; flags <= O_DIRECT; flags += O_DIRECT) {
+			const int fd = temporary_file();
+			bool seen[BLOCKS] = {0};
+
+			/* Not every file system has it. */
+			fcntl(fd, F_SETFL, flags);
+			for (int i = 0; i < BLOCKS; i++)
+				blocks[i][0] = (unsigned char)i;
+			transfer_together(HEDDLE_IO_WRITE, fd);
+			CHECK_OK(fsync(fd));
+			CHECK_OK(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
+			memset(blocks, 0, sizeof(blocks));
+			transfer_together(HEDDLE_IO_READ, fd);
+			for (int i = 0; i < BLOCKS; i++) {
+				CHECK(!seen[blocks[i][0]]);
+				seen[blocks[i][0]] = true;
+			}
+			close(fd);
+		}
+	}
+}
+
 static void check_stream(struct pair pair)
 {
 	static char sink[1 << 20];

@@ -41,7 +41,10 @@ enum heddle_io_backend {
 /** The settings of an I/O service. A field left zero means its default. */
 struct heddle_io_config {
 	enum heddle_io_backend backend;
-	/** The most file operations that the blocking back end runs at once. 0 means one per usable CPU, at least 4. */
+	/**
+	 * The most blocking calls on files that run at once: all of them on the blocking back end, and with io_uring
+	 * those at HEDDLE_IO_CURRENT. 0 means one per usable CPU, at least 4.
+	 */
 	unsigned workers;
 	/** No thread spins for this service's operations. By default threads spin briefly while that pays. */
 	bool never_spin;

@@ -4,9 +4,6 @@
 #include "base/compiler.h"
 #include "base/patience.h"
 
-/* Places in a queue rise by this from one job to the next, and wrap. */
-#define PLACE_STEP (UINT64_C(1) << 12)
-
 struct idler {
 	unsigned seat;	  /* below HEDDLE_MAX_WORKERS + 1024; the lowest sleeper is woken first */
 	unsigned ticket;  /* the idle primitive's */

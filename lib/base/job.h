@@ -20,6 +20,10 @@ struct job {
 	};
 };
 
+/* Places in a FIFO rise by PLACE_STEP from one job to the next, and wrap. */
+#define PLACE_SHIFT 12
+#define PLACE_STEP (UINT64_C(1) << PLACE_SHIFT)
+
 /* A bare job is a body and an argument, and nothing else. */
 static inline bool job_is_bare(const struct job *job)
 {

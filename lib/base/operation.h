@@ -15,8 +15,9 @@ struct operation {
 	struct watch *watch; /* NULL if it has no timeout and nobody can cancel it */
 	struct link live;    /* in one of the I/O thread's two lists, once that has adopted it */
 	bool adopted;
+	bool with_workers;  /* once adopted: in place of the back end */
 	uint8_t aborted_as; /* the outcome that an abort gives it; HEDDLE_PENDING if there was none */
-	/* The rest is the back end's. */
+	/* The rest is the back end's, or the workers'. */
 	uint8_t stage;
 	int result;
 	struct link link; /* also its link in the inbox */
@@ -32,8 +33,6 @@ struct backend {
 };
 
 struct backend_methods {
-	/* On any thread, may take an operation with no watch past the I/O thread. May be NULL. */
-	bool (*take_directly)(struct backend *backend, struct operation *operation);
 	void (*start)(struct backend *backend, struct operation *operation);
 	/* Asks for an early finish, with -ECANCELED unless there is a result. It may be repeated. */
 	void (*abort)(struct backend *backend, struct operation *operation);
@@ -43,8 +42,6 @@ struct backend_methods {
 	bool (*has_work)(struct backend *backend);
 	/* Sleeps until there is work or the wake descriptor is written. May return for no reason. */
 	void (*sleep)(struct backend *backend, int64_t until_ns);
-	/* Finishes the operations that were taken directly, and takes no more. May be NULL. */
-	void (*drain)(struct backend *backend);
 	/* On any thread, once the I/O thread has gone. */
 	void (*close)(struct backend *backend);
 };

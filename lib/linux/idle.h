@@ -1,15 +1,17 @@
 /*
  * Where workers wait for work.
  *
- * A worker is busy, searching or parked. A searcher is certain to look for work again, so while there is one, nobody
- * needs waking. In return a searcher that stops, to work or to sleep, first takes itself off the count and then looks
- * once more; and whoever adds work first adds it and then reads the count. All four steps are sequentially consistent,
- * so one side sees the other. A waker counts the worker it wakes as a searcher at once, which merges wake-ups.
+ * A worker is busy, searching, at a post or parked. A searcher is certain to look for work again, so while there is
+ * one, nobody needs waking. In return a searcher that stops, to work or to sleep, first takes itself off the count and
+ * then looks once more; and whoever adds work first adds it and then reads the count. All four steps are sequentially
+ * consistent, so one side sees the other. A waker counts the worker it wakes as a searcher at once, which merges
+ * wake-ups.
  *
  * So a searcher that finds two tasks makes a system call before it starts the first, and one that loses its CPU holds
- * all tasks up. To avoid both, a spinner may stop searching and take a post: it names the place in the queue of the
- * next job, and answers for that job alone. Whoever adds a later one finds no searcher, and waits a moment or wakes a
- * worker. A post lapses when its job is taken; to leave it otherwise, the worker searches again.
+ * all tasks up. To avoid both, a worker that expects to spin may take a post in place of searching: it names the place
+ * in the queue of the next job, and answers for that job alone. Whoever adds a later one finds no searcher, and waits a
+ * moment or wakes a worker. A post lapses when its job is taken; to leave it otherwise, the worker searches again.
+ * Several workers may hold the same one.
  *
  * One parked worker, the leader, sleeps on the alarm and not on its futex. It is woken for a task only as a last
  * resort.
@@ -37,7 +39,7 @@ enum idle_leader {
 struct idle {
 	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
 	_Atomic uint64_t post;		       /* the place of the latest post, plus one; or 0 */
-	atomic_bool waking;		       /* a hint: a submitter has woken one worker, which has not started yet */
+	atomic_bool waking; /* a hint: a submitter has tried to wake one worker, and none has started since */
 	/* What the spinners share. Submitters touch this line only to wake a worker. */
 	CACHE_ALIGNED atomic_uint spinners;
 	struct crowding crowding;

@@ -6,6 +6,7 @@
  */
 #include "idle.h"
 
+#include "base/job.h"
 #include "base/testing.h"
 
 #define BURST_POSTS 8

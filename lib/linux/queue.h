@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/idler.h"
 #include "base/sorted.h"
 #include "lock.h"
 #include "ring.h"
@@ -88,8 +87,6 @@ static inline const void *queue_upcoming(struct queue *queue)
 {
 	return ring_upcoming(&queue->ring);
 }
-
-_Static_assert(RING_STEP == PLACE_STEP, "a position is a place");
 
 /* Places, for the posts of idle.h: of the first job, or the next if there is none, */
 static inline uint64_t queue_first_place(struct queue *queue)

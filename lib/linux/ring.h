@@ -35,7 +35,7 @@
 #define RING_LEVEL_SHIFT 2
 #define RING_TRIM_SHIFT 7
 #define RING_LEVEL_MASK UINT64_C(31)
-#define RING_POSITION_SHIFT 12
+#define RING_POSITION_SHIFT PLACE_SHIFT
 #define RING_STEP (UINT64_C(1) << RING_POSITION_SHIFT)
 
 #define TAG_LAP UINT64_C(3) /* 1 or 2; 0 was never used, 3 is filtered out */
