@@ -23,6 +23,7 @@ lib_policy_sources = \
 	lib/probes.c \
 	lib/prometheus.c \
 	lib/room.c \
+	lib/sampling.c \
 	lib/schedule.c \
 	lib/stats.c \
 	lib/strand.c \

@@ -113,7 +113,9 @@ static ALWAYS_INLINE void end_task(struct bulk *bulk, size_t index, struct worke
 /* Unless NULL, `worker` took the task and is free after it. */
 static void drop_task(struct bulk *bulk, size_t index, struct worker *worker, const struct ending *ending)
 {
-	task_drop(&(struct run){.pool = bulk->pool, .task = &bulk->tasks[index], .stamp = bulk->stamp + 2 * index},
+	task_drop(&(struct run){.pool = bulk->pool,
+				.task = &bulk->tasks[index],
+				.stamp = bulk->stamp + STAMP_STEP * index},
 		  NULL, ending);
 	end_task(bulk, index, worker, (struct heddle_result){ending->outcome, ending->status});
 }
@@ -155,15 +157,15 @@ static void run_task(struct bulk *bulk, size_t index, struct worker *worker, boo
 		drop_task(bulk, index, worker, &heddle__expired);
 	} else {
 		/* The id is also read as the time of submission, so it differs between tasks only for a tracer. */
-		const uint64_t stamp = bulk->stamp + (PROBE_ATTACHED(submit) ? 2 * index : 0);
-		struct bulk_run self ON_EXIT(finish_task) = {{.pool = bulk->pool,
-							      .worker = worker,
-							      .task = &bulk->tasks[index],
-							      .stamp = stamp | is_sampled(bulk->pool)},
-							     {.interrupt = &bulk->interrupt},
-							     bulk,
-							     index,
-							     on_caller};
+		const uint64_t stamp = bulk->stamp + (PROBE_ATTACHED(submit) ? STAMP_STEP * index : 0);
+		const uint64_t chance = bulk->pool->sample_chance;
+		const uint64_t mark = is_sampled(chance) ? heddle__sample(chance, clock_now()) : 0;
+		struct bulk_run self ON_EXIT(finish_task) = {
+			{.pool = bulk->pool, .worker = worker, .task = &bulk->tasks[index], .stamp = stamp | mark},
+			{.interrupt = &bulk->interrupt},
+			bulk,
+			index,
+			on_caller};
 
 		frame_enter(&self.frame);
 		run_body(&self.run);
@@ -282,7 +284,8 @@ static int submit_chunk(struct call *call)
 		job_init(&jobs[offset], pool, index << JOB_KIND_BITS | JOB_BULK, bulk, bulk->tasks[index].priority,
 			 bulk->places ? &bulk->places[index] : NULL);
 		if (PROBE_ATTACHED(submit))
-			PROBE(submit, pool, bulk->stamp + 2 * index, bulk->tasks[index].name, bulk->tasks[index].run);
+			PROBE(submit, pool, bulk->stamp + STAMP_STEP * index, bulk->tasks[index].name,
+			      bulk->tasks[index].run);
 	}
 	atomic_fetch_add_explicit(&bulk->references, count, relaxed);
 	while (chunk.unused && !error) {

@@ -57,7 +57,7 @@ static void init_the_rest(struct heddle_pool *pool)
 	const unsigned cpus = quota < affinity ? (unsigned)quota : affinity;
 
 	pool->generation = heddle__generation;
-	pool->sample_below = sampling_threshold(config->sampling);
+	pool->sample_chance = sampling_chance(config->sampling);
 	atomic_init(&pool->sizes, sizes_of(config->core_workers, config->max_workers));
 	atomic_init(&pool->keep_alive_ns, config->keep_alive_ns);
 	atomic_init(&pool->core_timeout, config->core_timeout);

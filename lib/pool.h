@@ -49,7 +49,7 @@ struct heddle_pool {
 	uint16_t generation;	     /* constant */
 	bool elastic;		     /* constant: handoff or grow-first, so `vacancies` is kept */
 	bool compares;		     /* constant: the queue has a comparator */
-	uint64_t sample_below;	     /* constant; see stamp_task() */
+	uint64_t sample_chance;	     /* constant */
 	struct heddle_config config; /* constant; for the settings that can change, see the atomics */
 
 	/* Workers that are free, less the jobs in the queue. */

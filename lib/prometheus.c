@@ -58,9 +58,9 @@ static const struct family {
 	{"wakes_total", "Times that another thread woke a worker.", COUNTER, AT(metrics.wakes), NULL, NULL},
 	{"spin_seconds_total", "Time that idle workers spent spinning.", COUNTER_OF_NS, AT(metrics.spin_ns), NULL,
 	 NULL},
-	{"queue_wait_seconds", "From submission to start, of the sampled tasks.", HISTOGRAM, AT(metrics.queue_wait),
+	{"queue_wait_seconds", "From submission to start, estimated from samples.", HISTOGRAM, AT(metrics.queue_wait),
 	 NULL, NULL},
-	{"run_seconds", "Run time of the sampled tasks.", HISTOGRAM, AT(metrics.run_time), NULL, NULL},
+	{"run_seconds", "Run time of tasks, estimated from samples.", HISTOGRAM, AT(metrics.run_time), NULL, NULL},
 	{"timer_lateness_seconds", "From a timer's deadline to its start.", HISTOGRAM, AT(metrics.timer_lateness), NULL,
 	 NULL},
 };

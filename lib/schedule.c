@@ -110,8 +110,10 @@ int heddle_schedule_sized(struct heddle_pool *pool, const struct heddle_task *ta
 	struct timer_shard *const shard = shard_of(made);
 
 	/* Stamps rise within a shard even if the clock does not, because they break ties. */
-	shard->last_stamp = heddle__stamp(max_i64(now_ns, (int64_t)shard->last_stamp + 2), 1);
-	future_set_stamp(made, shard->last_stamp | is_sampled(pool));
+	shard->last_stamp = heddle__stamp(max_i64(now_ns, (int64_t)(shard->last_stamp + STAMP_STEP)), 1);
+	future_set_stamp(made,
+			 shard->last_stamp |
+				 (is_sampled(pool->sample_chance) ? heddle__sample(pool->sample_chance, now_ns) : 0));
 	shard_set_live(shard, shard_live(shard) + 1);
 	if (arm_and_unlock(pool, shard, made, time_after(now_ns, first_ns), now_ns))
 		tend(pool, shard);
@@ -276,8 +278,8 @@ void heddle__timer_run(struct worker *worker, struct heddle_future *future, int6
 	PAUSE("taken");
 	await_mover(future);
 	PROBE(timer_fire, pool, future_stamp(future), now_ns - deadline_ns);
-	if (pool->sample_below)
-		heddle__record(&pool->stats, TIMER_LATENESS, now_ns - deadline_ns);
+	if (pool->sample_chance)
+		heddle__record(&pool->stats, TIMER_LATENESS, now_ns - deadline_ns, 1);
 	if (repeat_of(future) == HEDDLE_ONCE && task_expired(&future->task, deadline_ns)) {
 		const unsigned state = atomic_fetch_add_explicit(&future->state, FUTURE_ENDING, acq_rel);
 

@@ -55,7 +55,7 @@ static struct histogram *own_histograms(struct pool_stats *stats)
 	return histograms;
 }
 
-void heddle__record(struct pool_stats *stats, enum duration duration, int64_t ns)
+void heddle__record(struct pool_stats *stats, enum duration duration, int64_t ns, uint64_t weight)
 {
 	struct histogram *const histograms = own_histograms(stats);
 	const uint64_t value = (uint64_t)max_i64(ns, 0);
@@ -69,8 +69,8 @@ void heddle__record(struct pool_stats *stats, enum duration duration, int64_t ns
 	while (value > max_ns &&
 	       !atomic_compare_exchange_weak_explicit(&histogram->max_ns, &max_ns, value, relaxed, relaxed))
 		;
-	atomic_fetch_add_explicit(&histogram->sum_ns, value, relaxed);
-	count_shared(&histogram->buckets[bucket_of(value)]);
+	atomic_fetch_add_explicit(&histogram->sum_ns, value * weight, relaxed);
+	atomic_fetch_add_explicit(&histogram->buckets[bucket_of(value)], weight, relaxed);
 }
 
 void heddle__count_refusal(struct heddle_pool *pool, uint64_t id, int error, bool full)

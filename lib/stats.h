@@ -49,15 +49,8 @@ static inline void count_shared(_Atomic uint64_t *counter)
 	atomic_fetch_add_explicit(counter, 1, relaxed);
 }
 
-static inline uint64_t sampling_threshold(enum heddle_sampling sampling)
-{
-	if (sampling == HEDDLE_SAMPLING_OFF)
-		return 0;
-	return UINT64_C(1) << (sampling == HEDDLE_SAMPLING_EXACT ? 32 : 22);
-}
-
 /* A negative duration counts as 0. Without memory for the histogram, the sample is skipped. */
-void heddle__record(struct pool_stats *stats, enum duration duration, int64_t ns);
+void heddle__record(struct pool_stats *stats, enum duration duration, int64_t ns, uint64_t weight);
 
 /* `error` is -EAGAIN for a full pool only if `full`; a thread factory may return it too. */
 void heddle__count_refusal(struct heddle_pool *pool, uint64_t id, int error, bool full);

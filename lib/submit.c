@@ -59,7 +59,7 @@ static ALWAYS_INLINE int offer(struct heddle_pool *pool, const struct job *job, 
 
 static NEVER_INLINE int execute_slowly(struct heddle_pool *pool, heddle_fn *run, void *arg)
 {
-	const bool sampled = was_sampled(pool);
+	const bool sampled = was_sampled(pool->sample_chance);
 	struct job job = {.task = {.run = run, .arg = arg}};
 
 	task_decorate(pool, &job.task);
@@ -78,7 +78,8 @@ int heddle_execute(struct heddle_pool *pool, heddle_fn *run, void *arg)
 	/* Its address goes nowhere, so it lives in registers. */
 	const struct job job = {.task = {.run = run, .arg = arg}};
 
-	if (likely(!needs_stamp(&job.task, is_sampled(pool)) && !pool->config.decorate && admit_quickly(pool, &job)))
+	if (likely(!needs_stamp(&job.task, is_sampled(pool->sample_chance)) && !pool->config.decorate &&
+		   admit_quickly(pool, &job)))
 		return 0;
 	return execute_slowly(pool, run, arg);
 }

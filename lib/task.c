@@ -1,15 +1,13 @@
 /* The rarer steps in the life of a task. See task.h. */
 #include "task.h"
 
-THREAD_LOCAL uint32_t heddle__sample_phase;
-
 const struct ending heddle__cancelled = {.outcome = HEDDLE_CANCELLED, .status = -ECANCELED};
 const struct ending heddle__expired = {.outcome = HEDDLE_EXPIRED, .status = -ETIMEDOUT};
 
 uint64_t heddle__stamp(int64_t now_ns, size_t count)
 {
 	static _Atomic uint64_t next_free;
-	const uint64_t earliest = ((uint64_t)now_ns + 1) & ~STAMP_SAMPLED;
+	const uint64_t earliest = ((uint64_t)now_ns + SAMPLE_MARK) & ~SAMPLE_MARK;
 
 	if (!PROBE_ATTACHED(submit) && !PROBE_ATTACHED(timer_arm))
 		return earliest;
@@ -19,13 +17,14 @@ uint64_t heddle__stamp(int64_t now_ns, size_t count)
 
 	do
 		stamp = seen > earliest ? seen : earliest;
-	while (!atomic_compare_exchange_weak_explicit(&next_free, &seen, stamp + 2 * count, relaxed, relaxed));
+	while (!atomic_compare_exchange_weak_explicit(&next_free, &seen, stamp + STAMP_STEP * count, relaxed, relaxed));
 	return stamp;
 }
 
 uint64_t heddle__stamp_task(const struct heddle_pool *pool, const struct heddle_task *task, bool sampled)
 {
-	const uint64_t stamp = heddle__stamp(clock_now(), 1) | sampled;
+	const int64_t now_ns = clock_now();
+	const uint64_t stamp = heddle__stamp(now_ns, 1) | (sampled ? heddle__sample(pool->sample_chance, now_ns) : 0);
 
 	PROBE(submit, pool, stamp, task->name, task->run);
 	return stamp;
@@ -106,11 +105,13 @@ void heddle__task_failed(const struct heddle_pool *pool, struct heddle_task task
 	pool->config.on_failure(&task, status, pool->config.context);
 }
 
-void heddle__run_measure(struct heddle_pool *pool, int64_t since_ns, int64_t start_ns)
+void heddle__run_measure(struct heddle_pool *pool, uint64_t stamp, int64_t start_ns, bool was_queued)
 {
+	const uint64_t weight = sample_weight(stamp & SAMPLE_MARK);
+
 	if (!start_ns)
 		return;
-	heddle__record(&pool->stats, RUN_TIME, clock_now() - start_ns);
-	if (since_ns)
-		heddle__record(&pool->stats, QUEUE_WAIT, start_ns - since_ns);
+	heddle__record(&pool->stats, RUN_TIME, clock_now() - start_ns, weight);
+	if (was_queued)
+		heddle__record(&pool->stats, QUEUE_WAIT, start_ns - (int64_t)(stamp & ~SAMPLE_MARK), weight);
 }

@@ -3,31 +3,16 @@
 
 #include "base/sized.h"
 #include "probes.h"
+#include "sampling.h"
 #include "worker.h"
 
 /*
- * A stamp is the time of submission, with the lowest bit set if the task is sampled. It is also the task's id in
+ * A stamp is the time of submission, rounded up to leave its low bits for a sample's mark. It is also the task's id in
  * traces. Most tasks need none of that, and have 0.
  */
-#define STAMP_SAMPLED UINT64_C(1)
+#define STAMP_STEP (SAMPLE_MARK + 1)
 
-extern THREAD_LOCAL uint32_t heddle__sample_phase;
-
-/* What is_sampled() last said on this thread. */
-static inline bool was_sampled(const struct heddle_pool *pool)
-{
-	return heddle__sample_phase < pool->sample_below;
-}
-
-/* Steps by the golden ratio, which spreads the samples evenly without locking on to any period in the work. */
-static inline bool is_sampled(const struct heddle_pool *pool)
-{
-	heddle__sample_phase += UINT32_C(0x9e3779b9);
-	return was_sampled(pool);
-}
-
-/* An even stamp no earlier than `now_ns`. While a tracer listens, it and the next `count` - 1 are the caller's alone.
- */
+/* An unmarked stamp no earlier than `now_ns`. While a tracer listens, it and the next `count` - 1 are the caller's. */
 uint64_t heddle__stamp(int64_t now_ns, size_t count);
 
 static ALWAYS_INLINE bool needs_stamp(const struct heddle_task *task, bool sampled)
@@ -39,7 +24,7 @@ uint64_t heddle__stamp_task(const struct heddle_pool *pool, const struct heddle_
 
 static ALWAYS_INLINE uint64_t stamp_task(const struct heddle_pool *pool, const struct heddle_task *task)
 {
-	const bool sampled = is_sampled(pool);
+	const bool sampled = is_sampled(pool->sample_chance);
 
 	return needs_stamp(task, sampled) ? heddle__stamp_task(pool, task, sampled) : 0;
 }
@@ -165,13 +150,13 @@ static ALWAYS_INLINE void run_body(struct run *run)
 	}
 	if (pool)
 		PROBE(task_start, pool, run->stamp, task->name, task->run);
-	if (unlikely(run->stamp & STAMP_SAMPLED))
+	if (unlikely(run->stamp & SAMPLE_MARK))
 		run->start_ns = clock_now();
 	run->status = task->run(task->arg);
 }
 
-/* `since_ns` is 0 for a timer, whose wait is no queue wait. */
-void heddle__run_measure(struct heddle_pool *pool, int64_t since_ns, int64_t start_ns);
+/* A timer's wait is no queue wait. */
+void heddle__run_measure(struct heddle_pool *pool, uint64_t stamp, int64_t start_ns, bool was_queued);
 
 /* By value, so that a task in registers can stay there. */
 void heddle__task_failed(const struct heddle_pool *pool, struct heddle_task task, int status);
@@ -183,8 +168,8 @@ static ALWAYS_INLINE void run_end(const struct run *run, bool was_queued)
 
 	if (!pool)
 		return;
-	if (unlikely(run->stamp & STAMP_SAMPLED))
-		heddle__run_measure(pool, was_queued ? (int64_t)run->stamp : 0, run->start_ns);
+	if (unlikely(run->stamp & SAMPLE_MARK))
+		heddle__run_measure(pool, run->stamp, run->start_ns, was_queued);
 	PROBE(task_end, pool, run->stamp, run->status);
 	if (unlikely(run->status && pool->config.on_failure))
 		heddle__task_failed(pool, *run->task, run->status);

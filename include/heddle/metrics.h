@@ -14,7 +14,7 @@
 
 /** Durations, in four buckets to each power of two. The last bucket has no upper limit. */
 struct heddle_histogram {
-	uint64_t count;	 /**< Samples. */
+	uint64_t count;	 /**< Tasks; a sample counts for all that it stands for. */
 	uint64_t sum_ns; /**< Their total. */
 	uint64_t max_ns; /**< The longest. */
 	uint64_t buckets[HEDDLE_BUCKETS];
@@ -36,8 +36,8 @@ struct heddle_metrics {
 	uint64_t parks;				/**< Times that a worker went to sleep. */
 	uint64_t wakes;				/**< Times that another thread woke one. */
 	uint64_t spin_ns;			/**< Time that idle workers spent spinning. */
-	struct heddle_histogram queue_wait;	/**< From submission to start, of the sampled tasks. */
-	struct heddle_histogram run_time;	/**< Of the sampled tasks' bodies. */
+	struct heddle_histogram queue_wait;	/**< From submission to start. */
+	struct heddle_histogram run_time;	/**< Of the tasks' bodies. */
 	struct heddle_histogram timer_lateness; /**< From deadline to start. */
 };
 
@@ -53,7 +53,7 @@ static inline void heddle_pool_metrics(struct heddle_pool *pool, struct heddle_m
 /** The longest duration that falls in `bucket`; UINT64_MAX from the last one on. */
 HEDDLE_API uint64_t heddle_bucket_limit_ns(unsigned bucket);
 
-/** A duration that `percent` (0 to 100) of the samples do not exceed, at most 25% too high. 0 with no samples. */
+/** A duration that `percent` (0 to 100) of the tasks do not exceed, at most 25% too high. 0 with no samples. */
 HEDDLE_API uint64_t heddle_percentile_ns(const struct heddle_histogram *histogram, double percent);
 
 /** Writes one line, with no newline, that sums the pool up. */

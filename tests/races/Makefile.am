@@ -14,6 +14,7 @@ race_sources = \
 	tests/races/lifetime.c \
 	tests/races/pause.c \
 	tests/races/pause.h \
+	tests/races/sampling_model.c \
 	tests/races/scene.c \
 	tests/races/scene.h \
 	tests/races/sorted_model.c \

@@ -72,8 +72,8 @@ class History:
             probe = probes[self.recording.unpack("H", sample.raw)[0]]
             pool, *arguments = layouts[probe].unpack_from(self.recording.data, sample.raw)
             if ARGUMENTS[probe][0] == "u64":
-                # The lowest bit of an id only says whether the histograms sample the task.
-                arguments[0] &= ~1
+                # The lowest four bits of an id only say whether the histograms sample the task.
+                arguments[0] &= ~15
             getattr(self, f"on_{probe}")(sample, self.recording.probe_string(sample, pool), *arguments)
 
     def name_body(self, pid: int, address: int) -> str:
