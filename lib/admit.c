@@ -10,6 +10,7 @@ void heddle__tend(struct heddle_pool *pool)
 			       !heddle__worker || heddle__worker->pool != pool);
 	if (ctl_workers(pool_ctl(pool)) < workers_wanted(pool))
 		heddle__staff(pool);
+	heddle__sampler_review();
 	heddle__pool_unhold(pool);
 }
 

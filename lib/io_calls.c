@@ -15,12 +15,14 @@ static int result_of(long returned)
 
 bool heddle__call_needs_worker(const struct heddle_io_request *request)
 {
-	struct stat status;
+	struct statx status;
 
 	if (request->kind != HEDDLE_IO_READ && request->kind != HEDDLE_IO_WRITE)
 		return request->kind == HEDDLE_IO_FSYNC;
+	/* Unlike fstat(), this does not wait for a file server. */
 	return request->offset != HEDDLE_IO_CURRENT ||
-	       (!fstat(request->fd, &status) && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)));
+	       (!statx(request->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
+		(S_ISREG(status.stx_mode) || S_ISBLK(status.stx_mode)));
 }
 
 int heddle__call_blocking(const struct heddle_io_request *request)

@@ -1,4 +1,4 @@
-/* The blocking back end's system calls. Each returns the call's result or a negative errno, never -EINTR. */
+/* System calls made without io_uring. Each returns the call's result or a negative errno, never -EINTR. */
 #pragma once
 
 #include "base/operation.h"

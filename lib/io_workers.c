@@ -2,8 +2,8 @@
  * The workers of an I/O service, which make blocking calls on files. Without io_uring that is every call on a file.
  * With it, it is those at the file's own position: io_uring does not lock that, so requests would share one place.
  *
- * Without io_uring, an operation with no watch goes from its submitter to a worker and ends there. Any other goes by
- * way of its I/O thread in both directions.
+ * Without io_uring, an operation with an offset and no watch goes from its submitter to a worker and ends there. Any
+ * other goes by way of its I/O thread in both directions.
  */
 #include "io.h"
 #include "io_calls.h"

@@ -46,6 +46,15 @@ static inline bool is_sampled(uint64_t chance)
 /* Call for each task that is sampled. Returns its mark. */
 uint64_t heddle__sample(uint64_t chance, int64_t now_ns);
 
+/* Draws for one task, and returns its mark. */
+static inline uint64_t sample_at(uint64_t chance, int64_t now_ns)
+{
+	return is_sampled(chance) ? heddle__sample(chance, now_ns) : 0;
+}
+
+/* For a slow path that quiet threads take: after a flood, the next sample would be a thousand tasks away. */
+void heddle__sampler_review(void);
+
 static inline uint64_t sample_weight(uint64_t mark)
 {
 	return UINT64_C(1) << (mark - 1);

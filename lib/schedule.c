@@ -111,9 +111,7 @@ int heddle_schedule_sized(struct heddle_pool *pool, const struct heddle_task *ta
 
 	/* Stamps rise within a shard even if the clock does not, because they break ties. */
 	shard->last_stamp = heddle__stamp(max_i64(now_ns, (int64_t)(shard->last_stamp + STAMP_STEP)), 1);
-	future_set_stamp(made,
-			 shard->last_stamp |
-				 (is_sampled(pool->sample_chance) ? heddle__sample(pool->sample_chance, now_ns) : 0));
+	future_set_stamp(made, shard->last_stamp | sample_at(pool->sample_chance, now_ns));
 	shard_set_live(shard, shard_live(shard) + 1);
 	if (arm_and_unlock(pool, shard, made, time_after(now_ns, first_ns), now_ns))
 		tend(pool, shard);
@@ -232,6 +230,8 @@ static bool arm_again(struct worker *worker, struct heddle_future *future)
 		/* Publishes this run's writes to whoever claims the future next. */
 	} while (!atomic_compare_exchange_weak_explicit(&future->state, &state,
 							(state & ~FUTURE_STARTED) | FUTURE_HAS_RUN, acq_rel, acquire));
+	future_set_stamp(future,
+			 (future_stamp(future) & ~SAMPLE_MARK) | sample_at(worker->pool->sample_chance, now_ns));
 	if (arm_and_unlock(worker->pool, shard, future, time_after(from_ns, future->period_ns), now_ns))
 		tend(worker->pool, shard);
 	return true;

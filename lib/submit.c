@@ -59,10 +59,13 @@ static ALWAYS_INLINE int offer(struct heddle_pool *pool, const struct job *job, 
 
 static NEVER_INLINE int execute_slowly(struct heddle_pool *pool, heddle_fn *run, void *arg)
 {
-	const bool sampled = was_sampled(pool->sample_chance);
 	struct job job = {.task = {.run = run, .arg = arg}};
 
 	task_decorate(pool, &job.task);
+
+	/* The hook may have drawn for tasks of its own. */
+	const bool sampled = pool->config.decorate ? is_sampled(pool->sample_chance) : was_sampled(pool->sample_chance);
+
 	if (needs_stamp(&job.task, sampled))
 		job.note = heddle__stamp_task(pool, &job.task, sampled);
 	return offer_slowly(pool, &job, NULL);

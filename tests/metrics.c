@@ -278,18 +278,42 @@ Test(metrics, sparse_sampling_times_every_task_of_a_slow_submitter)
 	CHECK_GE(metrics.run_time.max_ns, MILLISECOND);
 }
 
-/* A sampler that took every 1,024th task would see only one of the two kinds. */
-Test(metrics, sparse_sampling_does_not_lock_on_to_a_period)
+static int long_nap(void *unused)
 {
-	struct heddle_config config = heddle_config_fixed(32);
-	struct heddle_pool *pool = create_pool(config);
+	(void)unused;
+	return heddle_sleep(5 * MOMENT);
+}
 
-	for (int i = 0; i < 40 * 1024; i++)
-		CHECK_OK(heddle_execute(pool, i % 2 ? nap : do_nothing, NULL));
-	const struct heddle_metrics metrics = final_metrics(pool);
+Test(metrics, sparse_sampling_recovers_soon_after_a_flood)
+{
+	struct heddle_pool *pool = sampled_pool(HEDDLE_SAMPLING_SPARSE);
+	struct job *job = new_jobs(1);
 
-	CHECK(heddle_percentile_ns(&metrics.run_time, 0) < MILLISECOND);
-	CHECK(heddle_percentile_ns(&metrics.run_time, 100) >= MILLISECOND);
+	for (int i = 0; i < 10000; i++)
+		CHECK_OK(heddle_execute(pool, do_nothing, NULL));
+	ENDS(submit_all(pool, job, 1), HEDDLE_SUCCEEDED);
+	/* Longer than the queue keeps its memory, so that the next task has to wake the worker. */
+	EVENTUALLY(threads_stay_asleep(job, 1, 15 * MOMENT));
+	CHECK_OK(heddle_execute(pool, do_nothing, NULL));
+	CHECK_OK(heddle_execute(pool, long_nap, NULL));
+	CHECK_GE(final_metrics(pool).run_time.max_ns, 5 * MOMENT);
+}
+
+Test(metrics, each_run_of_a_series_is_sampled_anew)
+{
+	struct heddle_pool *pool = sampled_pool(HEDDLE_SAMPLING_SPARSE);
+	const struct heddle_task task = {.run = long_nap};
+	struct heddle_future *far;
+
+	/* After these, this thread samples one timer in a thousand. */
+	for (int i = 0; i < 10000; i++) {
+		CHECK_OK(heddle_schedule(pool, &task, HOUR, &far));
+		CHECK_OK(heddle_future_cancel(far, false));
+		heddle_future_release(far);
+	}
+	CHECK_OK(heddle_schedule_with_fixed_delay(pool, &task, 0, MILLISECOND, NULL));
+	EVENTUALLY(stats_of(pool).completed >= 2);
+	CHECK_GE(final_metrics(pool).run_time.max_ns, 5 * MOMENT);
 }
 
 Test(metrics, buckets_grow_by_at_most_a_quarter)

@@ -50,7 +50,7 @@ enum heddle_sched {
 
 /** Which tasks are timed for the histograms. Counters are always exact. */
 enum heddle_sampling {
-	HEDDLE_SAMPLING_SPARSE, /**< A few thousand tasks a second and thread, and every timer's lateness. */
+	HEDDLE_SAMPLING_SPARSE, /**< Some thousands of tasks a second for each thread, and all timer lateness. */
 	HEDDLE_SAMPLING_EXACT,	/**< Every task, for three clock readings each. */
 	HEDDLE_SAMPLING_OFF,	/**< None. */
 };

@@ -22,7 +22,10 @@
 #include <heddle/completions.h>
 #include <sys/socket.h>
 
-/** The offset that reads or writes at the descriptor's own position, and advances it. */
+/**
+ * The offset that reads or writes at the descriptor's own position, and advances it. Linux does not lock a block
+ * device's position, so have only one such transfer pending on one.
+ */
 #define HEDDLE_IO_CURRENT (-1)
 /** A flag for heddle_io_fsync(): leave out the metadata that fdatasync(2) does. */
 #define HEDDLE_IO_DATA_ONLY 1
@@ -42,8 +45,8 @@ enum heddle_io_backend {
 struct heddle_io_config {
 	enum heddle_io_backend backend;
 	/**
-	 * The most blocking calls on files that run at once: all of them on the blocking back end, and with io_uring
-	 * those at HEDDLE_IO_CURRENT. 0 means one per usable CPU, at least 4.
+	 * The most workers. They make every call on a file on the blocking back end, and those at HEDDLE_IO_CURRENT
+	 * with io_uring. 0 means one per usable CPU, at least 4.
 	 */
 	unsigned workers;
 	/** No thread spins for this service's operations. By default threads spin briefly while that pays. */

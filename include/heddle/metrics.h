@@ -15,8 +15,8 @@
 /** Durations, in four buckets to each power of two. The last bucket has no upper limit. */
 struct heddle_histogram {
 	uint64_t count;	 /**< Tasks; a sample counts for all that it stands for. */
-	uint64_t sum_ns; /**< Their total. */
-	uint64_t max_ns; /**< The longest. */
+	uint64_t sum_ns; /**< Their total, which wraps at 2^64. */
+	uint64_t max_ns; /**< The longest sample. */
 	uint64_t buckets[HEDDLE_BUCKETS];
 };
 
@@ -53,7 +53,7 @@ static inline void heddle_pool_metrics(struct heddle_pool *pool, struct heddle_m
 /** The longest duration that falls in `bucket`; UINT64_MAX from the last one on. */
 HEDDLE_API uint64_t heddle_bucket_limit_ns(unsigned bucket);
 
-/** A duration that `percent` (0 to 100) of the tasks do not exceed, at most 25% too high. 0 with no samples. */
+/** A duration that `percent` (0 to 100) of the count does not exceed, at most 25% too high. 0 with no samples. */
 HEDDLE_API uint64_t heddle_percentile_ns(const struct heddle_histogram *histogram, double percent);
 
 /** Writes one line, with no newline, that sums the pool up. */
