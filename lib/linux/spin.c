@@ -18,6 +18,8 @@ bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_
 {
 	if (!found_task)
 		idle_leave_post(idle, idler);
+	/* A short task's end may be held up by the taking of the next post. */
+	prefetch_for_write(&idle->post);
 
 	const bool was_last =
 		!idler->post.held &&
