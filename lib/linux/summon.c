@@ -2,7 +2,7 @@
 #include "idle.h"
 
 #define GRACE_POLLS 96 /* about two microseconds, which is less than a wake-up costs its caller */
-#define GRACE_MAX_MISSES 7
+#define GRACE_FREE_MISSES 3
 
 /* With short tasks the busy worker is back before a parked one could be woken, and both CPUs are spared that. */
 static bool worker_comes_back(struct idle *idle, uint64_t place)
@@ -16,7 +16,8 @@ static bool worker_comes_back(struct idle *idle, uint64_t place)
 	while (--polls && idle_lacks_searcher(idle, place))
 		cpu_relax(1);
 	patience_learn(&patience, polls);
-	patience.misses -= patience.misses > GRACE_MAX_MISSES;
+	/* An interrupt on the worker's CPU makes a few waits in a row fail, and says nothing about the tasks. */
+	patience.skips >>= GRACE_FREE_MISSES;
 	return polls;
 }
 
