@@ -22,7 +22,11 @@ void heddle_future_release(struct heddle_future *future)
 	if (!future || !was_last_reference(future))
 		return;
 	if (likely(future_state(future) & FUTURE_ENDED)) {
-		cell_free(future);
+		/* A timer has most often been cancelled, by this thread. */
+		if (future->kind < FUTURE_TIMER)
+			cell_free_shared(future);
+		else
+			cell_free(future);
 		return;
 	}
 	/* Only a future with no pool gets here, and nobody is left to end it. */

@@ -92,6 +92,7 @@ static void drop_cache(void *argument)
 
 	heddle__cell_cache = &no_cache;
 	free_cells(cache->cells, cache->count);
+	free_cells(cache->resting, CELLS_RESTING);
 	free(cache);
 }
 
@@ -107,13 +108,12 @@ static struct cell_cache *own_cache(void)
 		return heddle__cell_cache;
 	pthread_once(&key_once, make_key);
 
-	struct cell_cache *const cache = CACHING && have_key ? malloc(sizeof(*cache)) : NULL;
+	struct cell_cache *const cache = CACHING && have_key ? calloc(1, sizeof(*cache)) : NULL;
 
 	if (!cache || pthread_setspecific(key, cache)) {
 		free(cache);
 		return NULL;
 	}
-	cache->count = 0;
 	cache->limit = 2 * CELL_BATCH;
 	return heddle__cell_cache = cache;
 }

@@ -7,10 +7,13 @@
 #define CELL_BYTES 136
 #define CELL_BATCH 64
 #define CELLS_AHEAD 12
+#define CELLS_RESTING 8
 
 struct cell_cache {
 	unsigned count, limit;
 	void *cells[2 * CELL_BATCH];
+	unsigned turn;
+	void *resting[CELLS_RESTING]; /* may be NULL */
 };
 
 /* Never NULL: a thread starts with a shared cache that is both empty and full. */
@@ -50,4 +53,21 @@ static inline void cell_free(void *cell)
 		heddle__cell_spill(cell);
 	else
 		cache->cells[cache->count++] = cell;
+}
+
+/* For a cell whose lines another CPU has. It rests while they are fetched, since the next allocation would wait. */
+static inline void cell_free_shared(void *cell)
+{
+	struct cell_cache *const cache = heddle__cell_cache;
+
+	if (likely(cache->limit)) {
+		void **const place = &cache->resting[cache->turn++ % CELLS_RESTING];
+		void *const rested = *place;
+
+		cell_prefetch(cell);
+		*place = cell;
+		cell = rested;
+	}
+	if (likely(cell))
+		cell_free(cell);
 }
