@@ -14,7 +14,7 @@ struct idler {
 		uint64_t place;
 		bool held;	       /* it looks for work, and is not counted as a searcher */
 		bool served;	       /* its last search ended at a post, with a job */
-		unsigned char crowded; /* posts in a row that more than one job followed */
+		unsigned char in_step; /* posts in a row that a few jobs followed */
 		struct patience patience;
 	} post;
 	struct pace {

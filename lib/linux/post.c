@@ -1,8 +1,8 @@
 /*
  * When a spinner takes a post. See idle.h for what one is.
  *
- * A post pays if its job comes alone. In a burst it holds the submitter to the worker's pace, where a searcher lets it
- * run ahead; so when post after post is followed by several jobs, posts become rare.
+ * A post pays if its job comes alone, or with a batch that the worker gets through in a moment. In a burst it holds the
+ * submitter to the worker's pace, a few jobs a post, where a searcher lets it run ahead. Then posts become rare.
  */
 #include "idle.h"
 
@@ -10,14 +10,16 @@
 #include "base/testing.h"
 
 #define BURST_POSTS 8
+#define LOCKSTEP_JOBS 4
 
 static bool last_post_paid(struct post *post, uint64_t place)
 {
-	const bool alone = place - post->place <= PLACE_STEP;
+	const uint64_t jobs = (place - post->place) / PLACE_STEP;
+	const bool paid = jobs <= 1 || jobs > LOCKSTEP_JOBS;
 
-	post->crowded = alone ? 0 : post->crowded + (post->crowded < BURST_POSTS);
-	if (alone || post->crowded == BURST_POSTS)
-		patience_learn(&post->patience, alone);
+	post->in_step = paid ? 0 : post->in_step + (post->in_step < BURST_POSTS);
+	if (paid || post->in_step == BURST_POSTS)
+		patience_learn(&post->patience, paid);
 	return !post->patience.skips;
 }
 
