@@ -281,6 +281,7 @@ static int submit_chunk(struct call *call)
 	int error = 0;
 
 	for (size_t offset = 0, index = call->submitted; offset < count; offset++, index++) {
+		queue_warm(&pool->queue, offset);
 		job_init(&jobs[offset], pool, index << JOB_KIND_BITS | JOB_BULK, bulk, bulk->tasks[index].priority,
 			 bulk->places ? &bulk->places[index] : NULL);
 		if (PROBE_ATTACHED(submit))

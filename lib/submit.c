@@ -189,6 +189,7 @@ static int submit_some(struct heddle_pool *pool, const struct heddle_task *tasks
 	int error = 0, refusal = 0;
 
 	for (; made < count; made++) {
+		queue_warm(&pool->queue, made);
 		sized_import(&jobs[made].task, sizeof(jobs[made].task), task_at(tasks, size, made), size);
 		error = make_job(pool, &jobs[made], futures ? &futures[made] : NULL);
 		if (error)

@@ -37,7 +37,8 @@ bool heddle__tasks_valid(const struct heddle_task *tasks, size_t size, size_t co
 	if (!tasks)
 		return false;
 	for (size_t index = 0; index < count; index++)
-		if (!task_import(&task, task_at(tasks, size, index), size))
+		if (size == sizeof(task) ? !task_is_valid(&tasks[index])
+					 : !task_import(&task, task_at(tasks, size, index), size))
 			return false;
 	return true;
 }

@@ -47,6 +47,11 @@ static ALWAYS_INLINE void task_copy(struct heddle_task *to, const struct heddle_
 
 _Static_assert(sizeof(struct heddle_task) == 4 * sizeof(void *) + 2 * sizeof(int64_t), "task_copy() names every field");
 
+static inline bool task_is_valid(const struct heddle_task *task)
+{
+	return task->run && task->start_within_ns >= 0;
+}
+
 /* Copies a caller's task. Returns false if it is invalid. */
 static ALWAYS_INLINE bool task_import(struct heddle_task *task, const struct heddle_task *theirs, size_t size)
 {
@@ -54,7 +59,7 @@ static ALWAYS_INLINE bool task_import(struct heddle_task *task, const struct hed
 		task_copy(task, theirs);
 	else if (!theirs || !sized_import(task, sizeof(*task), theirs, size))
 		return false;
-	return task->run && task->start_within_ns >= 0;
+	return task_is_valid(task);
 }
 
 static inline const struct heddle_task *task_at(const struct heddle_task *tasks, size_t size, size_t index)

@@ -106,6 +106,13 @@ static inline uint64_t queue_claimed_place(const struct queue_claim *claim)
 	return (claim->ring.first & -RING_STEP) + (claim->ring.count - 1) * RING_STEP;
 }
 
+/* Starts fetching the room for job number `index` of a batch that is being made. */
+static inline void queue_warm(struct queue *queue, size_t index)
+{
+	prefetch_for_write(
+		ring_spot(&queue->ring, atomic_load_explicit(&queue->ring.tail, acquire) + index * RING_STEP).slot);
+}
+
 /* Exact at rest, and never 0 while a job is in the queue throughout the call. */
 static inline size_t queue_size(struct queue *queue)
 {

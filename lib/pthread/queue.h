@@ -57,6 +57,8 @@ static inline const void *queue_upcoming(struct queue *queue)
 	return NULL;
 }
 
+#define queue_warm(queue, index) ((void)0)
+
 /* No worker takes a post here, so every job has the same place. */
 #define queue_first_place(queue) UINT64_C(0)
 #define queue_last_place(queue) UINT64_C(0)
