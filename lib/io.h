@@ -40,7 +40,7 @@ struct io_thread {
 	unsigned number;
 	int open_error;
 	int wake_fd;
-	bool spins; /* it, and whoever waits for it, since a CPU is left over with all threads up to it at work */
+	bool spins; /* it and its waiters may spin: a CPU is left while it and the threads before it work */
 
 	CACHE_ALIGNED _Atomic(struct link *) inbox;
 	atomic_uint load; /* operations that are posted and have not been tried yet; a hint */

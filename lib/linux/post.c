@@ -52,7 +52,7 @@ void heddle__idle_try_post(struct idle *idle, struct idler *idler, const struct 
 	if (!lookout->next_place(idler, &place)) {
 		idle_leave_post(idle, idler);
 	} else if (post->held) {
-		/* Another worker has taken the job. */
+		/* Another worker may have taken the job. */
 		if (place != post->place)
 			take_post(idle, post, place);
 	} else if (patience_allows(&post->patience) && atomic_load_explicit(&idle->counts, relaxed) >= IDLE_PARKED) {
