@@ -32,6 +32,13 @@ static void wake_second(struct idle *idle)
 		heddle__idle_wake_another(idle);
 }
 
+/* In a stream on one CPU, each wake only takes the CPU from the submitter for a task or two. */
+static bool wants_second(struct idle *idle)
+{
+	return atomic_load_explicit(&idle->counts, relaxed) >= 2 * IDLE_PARKED &&
+	       (idle->max_spinners || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS);
+}
+
 void heddle__idle_wake_soon(struct idle *idle, uint64_t place, bool from_outside)
 {
 	if (!idle_lacks_searcher(idle, place)) {
@@ -42,7 +49,7 @@ void heddle__idle_wake_soon(struct idle *idle, uint64_t place, bool from_outside
 		if (worker_comes_back(idle, place))
 			return;
 		heddle__crowding_note_submitter(&idle->crowding);
-		if (atomic_load_explicit(&idle->counts, relaxed) >= 2 * IDLE_PARKED)
+		if (wants_second(idle))
 			atomic_store_explicit(&idle->waking, true, relaxed);
 	}
 	heddle__idle_wake_one(idle);
