@@ -82,21 +82,22 @@ static int give_to_workers(struct operation *operation)
 	return heddle_submit(operation->thread->io->workers, &task, operation->adopted ? &operation->work : NULL);
 }
 
-static bool has_uring(const struct operation *operation)
+static bool has_uring(const struct heddle_io *io)
 {
-	return operation->thread->io->config.backend == HEDDLE_IO_URING;
+	return io->config.backend == HEDDLE_IO_URING;
 }
 
 /* Asking what a descriptor is could block the submitter, so that is left to the I/O thread, and so are refusals. */
 bool heddle__io_start_directly(struct operation *operation)
 {
-	return !has_uring(operation) && !operation->watch && operation->request.offset != HEDDLE_IO_CURRENT &&
-	       heddle__call_needs_worker(&operation->request) && !give_to_workers(operation);
+	return !has_uring(operation->thread->io) && !operation->watch &&
+	       operation->request.offset != HEDDLE_IO_CURRENT && heddle__call_needs_worker(&operation->request) &&
+	       !give_to_workers(operation);
 }
 
 void heddle__io_end_direct(struct heddle_io *io)
 {
-	if (io->config.backend == HEDDLE_IO_URING)
+	if (has_uring(io))
 		return;
 	heddle_shutdown_now(io->workers, NULL, NULL);
 	heddle_await_termination(io->workers, HEDDLE_FOREVER);
@@ -106,8 +107,9 @@ void heddle__io_start(struct operation *operation)
 {
 	struct backend *const backend = operation->thread->backend;
 
-	operation->with_workers = (!has_uring(operation) || operation->request.offset == HEDDLE_IO_CURRENT) &&
-				  heddle__call_needs_worker(&operation->request);
+	operation->with_workers =
+		(!has_uring(operation->thread->io) || operation->request.offset == HEDDLE_IO_CURRENT) &&
+		heddle__call_needs_worker(&operation->request);
 	if (!operation->with_workers) {
 		backend->methods->start(backend, operation);
 		return;

@@ -240,8 +240,7 @@ static ALWAYS_INLINE bool all_is_calm(const struct heddle_pool *pool, uint64_t c
 	       likely(atomic_load_explicit(&pool->changes, relaxed) == changes) && !pool_inherited(pool);
 }
 
-/* Bare jobs tend to come in streams. This is run_jobs() for those, without all that a plain pool need not ask of them.
- */
+/* Bare jobs tend to come in streams. This is run_jobs() for those, less the checks that a plain pool can skip. */
 static NEVER_INLINE void run_bare_jobs(struct worker *worker, uint64_t ctl, unsigned changes)
 {
 	struct heddle_pool *const pool = worker->pool;
