@@ -10,6 +10,8 @@
  *   passes.
  * - Any thread may make any call at any time, from a task or a hook too, until the object is destroyed or released.
  *   No call is async-signal-safe.
+ * - Only heddle_wait_fd() is a cancellation point of pthread_cancel(3). Across any other call a request stays pending,
+ *   also in the callbacks that the call runs.
  * - Only a call that takes a timeout, or says so, waits. Inside an interrupted task those waits return -EINTR.
  * - A submitting call either fails, and then the task is still the caller's and none of its callbacks ever runs, or
  *   returns 0, and then the task ends exactly once.

@@ -50,6 +50,7 @@ lib_linux_sources = \
 	lib/linux/queue.c \
 	lib/linux/rcu.c \
 	lib/linux/ring.c \
+	lib/linux/ring_remove.c \
 	lib/linux/spin.c \
 	lib/linux/summon.c \
 	lib/linux/timer_store.c \

@@ -3,125 +3,177 @@
 
 #include "future.h"
 
-void heddle__tend(struct heddle_pool *pool)
+void heddle__tend(struct heddle_pool *pool, size_t count)
 {
 	PAUSE("tend");
 	heddle__idle_wake_soon(&pool->idle, queue_last_place(&pool->queue),
 			       !heddle__worker || heddle__worker->pool != pool);
-	if (ctl_workers(pool_ctl(pool)) < workers_wanted(pool))
-		heddle__staff(pool);
+	staff_if_short(pool, count);
 	heddle__sampler_review();
 	heddle__pool_unhold(pool);
 }
 
+static enum heddle_state latest_state(unsigned flags)
+{
+	return flags & ADMIT_LATE ? HEDDLE_SHUTDOWN : HEDDLE_RUNNING;
+}
+
 /* What it means for a job that no worker was started for it. */
-static long without_new_worker(struct heddle_pool *pool, int error)
+static long without_new_worker(struct heddle_pool *pool, int error, unsigned flags)
 {
 	const uint64_t ctl = pool_ctl(pool);
 
-	if (ctl_state(ctl) != HEDDLE_RUNNING)
+	if (ctl_state(ctl) > latest_state(flags))
 		return -ESHUTDOWN;
 	return ctl_workers(ctl) ? 0 : error;
 }
 
-long heddle__admit_to_core(struct heddle_pool *pool, const struct job *first)
+static long admit_to_new_worker(struct heddle_pool *pool, const struct job *job, unsigned limit, unsigned flags)
 {
-	const int result = heddle_is_shutdown(pool) ? 0 : heddle__start_worker(pool, first, pool_sizes(pool).floor);
+	const int result = heddle__start_worker(pool, job, limit, latest_state(flags));
 
-	return result > 0 ? result : without_new_worker(pool, result);
+	return result > 0 ? result : without_new_worker(pool, result, flags);
 }
 
-static long admit_to_new_worker(struct heddle_pool *pool, const struct job *job)
+long heddle__admit_to_core(struct heddle_pool *pool, const struct job *first, unsigned flags)
 {
-	const int result = heddle__start_worker(pool, job, pool_sizes(pool).max);
-
-	return result > 0 ? result : without_new_worker(pool, result);
+	return admit_to_new_worker(pool, first, pool_sizes(pool).floor, flags);
 }
 
-static ALWAYS_INLINE long enqueue_quietly(struct heddle_pool *pool, const struct job *jobs, size_t count, bool forced,
-					  bool *needs_tending)
+static ALWAYS_INLINE long enqueue_quietly(struct heddle_pool *pool, const struct job *jobs, size_t count,
+					  struct claim_rules rules, bool *needs_tending)
 {
 	struct queue_claim claim;
-	const long taken = queue_claim(&pool->queue, count, forced, &claim);
+	const long taken = queue_claim(&pool->queue, count, rules, &claim);
 
 	*needs_tending = taken > 0 && publish(pool, &claim, jobs, workers_wanted(pool));
 	return taken;
 }
 
-static long enqueue(struct heddle_pool *pool, const struct job *jobs, size_t count)
+/* How many of `places` a submission may fill. */
+static size_t unreserved(const struct heddle_pool *pool, size_t places, unsigned flags)
 {
+	return places - (room_is_reserved(pool) && !(flags & ADMIT_FIRST_IN_LINE));
+}
+
+static long enqueue(struct heddle_pool *pool, const struct job *jobs, size_t count, unsigned flags)
+{
+	const size_t limit =
+		pool->config.queue == HEDDLE_QUEUE_BOUNDED ? unreserved(pool, pool->config.capacity, flags) : SIZE_MAX;
 	bool needs_tending;
-	const long taken = enqueue_quietly(pool, jobs, count, false, &needs_tending);
+	const long taken =
+		enqueue_quietly(pool, jobs, count, (struct claim_rules){limit, flags & ADMIT_LATE}, &needs_tending);
 
 	if (needs_tending)
-		heddle__tend(pool);
+		heddle__tend(pool, (size_t)taken);
 	return taken;
 }
 
-/* In an elastic pool the job has taken a vacancy, which it gives back if it is not queued. */
-static long enqueue_counted(struct heddle_pool *pool, const struct job *job, bool forced, bool *needs_tending)
-{
-	const long taken = enqueue_quietly(pool, job, 1, forced, needs_tending);
-
-	if (taken <= 0 && pool->elastic)
-		atomic_fetch_add_explicit(&pool->vacancies, 1, seq_cst);
-	return taken;
-}
-
-int heddle__enqueue_accepted(struct heddle_pool *pool, const struct job *job, bool *needs_tending)
+long heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, bool *needs_tending)
 {
 	if (pool->elastic)
-		atomic_fetch_sub_explicit(&pool->vacancies, 1, seq_cst);
-	return (int)min_i64(enqueue_counted(pool, job, true, needs_tending), 0);
+		atomic_fetch_add_explicit(&pool->load, 1, seq_cst);
+
+	const long taken =
+		enqueue_quietly(pool, job, 1, (struct claim_rules){SIZE_MAX, flags & ADMIT_LATE}, needs_tending);
+
+	if (taken < 0)
+		offer_room(pool, 1);
+	return taken;
 }
 
-/* One step, so that two submitters never count on the same worker. */
-static bool take_vacancy(struct heddle_pool *pool)
+static int enqueue_beyond_capacity(struct heddle_pool *pool, const struct job *job, unsigned flags)
 {
-	long vacancies = atomic_load_explicit(&pool->vacancies, seq_cst);
+	bool needs_tending;
+	const long taken = heddle__enqueue_quietly(pool, job, flags, &needs_tending);
 
-	while (vacancies > 0)
-		if (atomic_compare_exchange_weak_explicit(&pool->vacancies, &vacancies, vacancies - 1, seq_cst,
-							  seq_cst))
-			return true;
-	return false;
+	if (needs_tending)
+		heddle__tend(pool, 1);
+	return (int)min_i64(taken, 0);
 }
 
-static long admit_elastic(struct heddle_pool *pool, const struct job *job)
+int heddle__enqueue_accepted(struct heddle_pool *pool, const struct job *job)
+{
+	int error = enqueue_beyond_capacity(pool, job, 0);
+
+	if (likely(error != -ESHUTDOWN))
+		return error;
+	/* With the hold, a pool that has not begun to terminate cannot do so before the job has a worker. */
+	if (ctl_state(pool_ctl(pool_hold(pool))) == HEDDLE_SHUTDOWN) {
+		atomic_store_explicit(&pool->has_late_work, true, relaxed);
+		error = enqueue_beyond_capacity(pool, job, ADMIT_LATE);
+	}
+	heddle__pool_unhold(pool);
+	return error;
+}
+
+/* Adds one to the load of an elastic pool, unless that has reached `limit`. Returns the new load, or 0. */
+static size_t add_load(struct heddle_pool *pool, size_t limit)
+{
+	size_t load = atomic_load_explicit(&pool->load, seq_cst);
+
+	while (load < limit)
+		if (atomic_compare_exchange_weak_explicit(&pool->load, &load, load + 1, seq_cst, seq_cst))
+			return load + 1;
+	return 0;
+}
+
+/* Finds a worker for a job that has brought the load to `load`. If that is within the count of workers, one is free. */
+static long place_on_elastic(struct heddle_pool *pool, const struct job *job, size_t load, unsigned flags)
+{
+	long taken = admit_to_core(pool, job, flags);
+
+	if (!taken && load > ctl_workers(pool_ctl(pool))) {
+		PAUSE("no_vacancy");
+
+		const int result = heddle__start_worker(pool, job, workers_for_load(pool, 0), latest_state(flags));
+
+		taken = result > 0 ? result : without_new_worker(pool, result, flags);
+		if (result < 0 && pool->config.queue == HEDDLE_QUEUE_HANDOFF && load > ctl_workers(pool_ctl(pool)))
+			return taken;
+	}
+	if (taken)
+		return taken;
+	PAUSE("vacancy");
+	return enqueue(pool, job, 1, flags);
+}
+
+/* A handoff is full exactly when its load is at max. Workers that start or retire do not enter into that. */
+static long admit_elastic(struct heddle_pool *pool, const struct job *job, unsigned flags)
 {
 	const bool handoff = pool->config.queue == HEDDLE_QUEUE_HANDOFF;
-	bool needs_tending = false;
-	long taken;
+	const size_t load = add_load(pool, handoff ? unreserved(pool, pool_sizes(pool).max, flags) : SIZE_MAX);
 
-	if (!take_vacancy(pool)) {
-		PAUSE("no_vacancy");
-		taken = admit_to_new_worker(pool, job);
-		if (taken)
-			return taken;
-		/* A handoff is refused only if no worker is free while the pool is at max, so look at both again. */
-		if (!handoff)
-			atomic_fetch_sub_explicit(&pool->vacancies, 1, seq_cst);
-		else if (!take_vacancy(pool))
-			return admit_to_new_worker(pool, job);
-	}
-	PAUSE("vacancy");
-	taken = enqueue_counted(pool, job, false, &needs_tending);
-	if (needs_tending)
-		heddle__tend(pool);
-	return taken ? taken : admit_to_new_worker(pool, job);
+	if (!load)
+		return without_new_worker(pool, 0, flags);
+
+	long taken = place_on_elastic(pool, job, load, flags);
+
+	/* The queue can be full of jobs that free workers are about to take. */
+	if (!taken && !handoff)
+		taken = admit_to_new_worker(pool, job, pool_sizes(pool).max, flags);
+	if (taken <= 0)
+		offer_room(pool, 1);
+	return taken;
 }
 
-long heddle__admit(struct heddle_pool *pool, const struct job *jobs, size_t count)
+long heddle__admit(struct heddle_pool *pool, const struct job *jobs, size_t count, unsigned flags)
 {
-	/* 1. Below core, a new worker runs the task. */
-	long taken = admit_to_core(pool, jobs);
+	if (unlikely(flags & ADMIT_LATE))
+		atomic_store_explicit(&pool->has_late_work, true, relaxed);
+	/* A handoff or grow-first pool wants a free worker for each task, or else grows. */
+	if (pool->elastic)
+		return admit_elastic(pool, jobs, flags);
 
-	/* 2. Otherwise it is queued. A handoff or grow-first pool wants an idle worker for that, or else grows. */
+	/* 1. Below core, a new worker runs the task. */
+	long taken = admit_to_core(pool, jobs, flags);
+
+	/* 2. Otherwise it is queued. */
 	if (!taken)
-		taken = pool->elastic ? admit_elastic(pool, jobs) : enqueue(pool, jobs, count);
+		taken = enqueue(pool, jobs, count, flags);
 	/* 3. If the queue is full, a new worker below max runs it. */
-	if (!taken && !pool->elastic)
-		taken = admit_to_new_worker(pool, jobs);
+	if (!taken)
+		taken = admit_to_new_worker(pool, jobs, pool_sizes(pool).max, flags);
 	/* 4. Otherwise the caller applies the rejection policy. */
 	return taken;
 }
@@ -139,24 +191,27 @@ int heddle__note_refusal(struct heddle_pool *pool, const struct job *job, long r
 
 static const struct ending discarded = {.outcome = HEDDLE_DISCARDED, .status = -EAGAIN};
 
+static bool may_evict(const struct job *job, void *unused)
+{
+	(void)unused;
+	return job->task.run || job_kind(job) == JOB_FUTURE || job_kind(job) == JOB_BULK;
+}
+
+/*
+ * The new job goes in first, so that no other submitter can take the room that the eviction makes. If the queue has
+ * nothing older that may be evicted, that is the job which goes.
+ */
 static int discard_oldest(struct heddle_pool *pool, const struct job *job)
 {
+	const int error = enqueue_beyond_capacity(pool, job, 0);
 	struct job oldest;
-	bool evicted;
 
-	do {
-		evicted = pool->config.queue != HEDDLE_QUEUE_HANDOFF && heddle__job_unqueue(pool, &oldest);
-		if (evicted)
-			heddle__job_drop(pool, &oldest, &discarded);
-
-		const long taken = heddle__admit(pool, job, 1);
-
-		if (taken)
-			return (int)min_i64(taken, 0);
-		/* A bounded queue that was empty just now and is full again has something to evict after all. */
-	} while (evicted || pool->config.queue == HEDDLE_QUEUE_BOUNDED);
-	heddle__job_drop(pool, job, &discarded);
-	return 0;
+	if (!error && queue_size(&pool->queue) > pool->config.capacity &&
+	    heddle__queue_evict(&pool->queue, may_evict, &oldest)) {
+		offer_room(pool, 1);
+		heddle__job_drop(pool, &oldest, &discarded);
+	}
+	return error;
 }
 
 static void keep_task(const struct heddle_task *task, void *context)
@@ -165,10 +220,17 @@ static void keep_task(const struct heddle_task *task, void *context)
 	(void)context;
 }
 
+static void run_on_caller(struct heddle_pool *pool, const struct job *job)
+{
+	DEFER_CANCELLATION;
+
+	job_run(pool, NULL, job);
+}
+
 static int apply(struct heddle_pool *pool, const struct job *job, enum heddle_reject policy)
 {
 	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
-	struct frame frame ON_EXIT(frame_leave) = {.pool = held};
+	struct frame frame ON_EXIT(frame_leave) = {.pool = held, .caller_runs = policy == HEDDLE_REJECT_CALLER_RUNS};
 
 	frame_enter(&frame);
 	if (policy == HEDDLE_REJECT_TAKEN)
@@ -176,12 +238,20 @@ static int apply(struct heddle_pool *pool, const struct job *job, enum heddle_re
 	else if (heddle_is_shutdown(pool))
 		return -ESHUTDOWN;
 	else if (policy == HEDDLE_REJECT_CALLER_RUNS)
-		job_run(pool, NULL, job);
-	else if (policy == HEDDLE_REJECT_DISCARD)
+		run_on_caller(pool, job);
+	else if (policy == HEDDLE_REJECT_DISCARD || pool->config.queue != HEDDLE_QUEUE_BOUNDED)
 		heddle__job_drop(pool, job, &discarded);
 	else
 		return discard_oldest(pool, job);
 	return 0;
+}
+
+static enum heddle_reject ask_policy(heddle_reject_fn *custom, struct heddle_pool *pool, const struct job *job,
+				     int reason)
+{
+	DEFER_CANCELLATION;
+
+	return custom(pool, job_task(job), reason, pool->config.context);
 }
 
 int heddle__refuse(struct heddle_pool *pool, const struct job *job, long result)
@@ -195,8 +265,8 @@ int heddle__refuse(struct heddle_pool *pool, const struct job *job, long result)
 
 	PAUSE("policy");
 
-	const enum heddle_reject policy = custom ? custom(pool, job_task(job), reason, pool->config.context)
-						 : atomic_load_explicit(&pool->reject, seq_cst);
+	const enum heddle_reject policy =
+		custom ? ask_policy(custom, pool, job, reason) : atomic_load_explicit(&pool->reject, seq_cst);
 
 	return policy == HEDDLE_REJECT_ABORT || (unsigned)policy > HEDDLE_REJECT_TAKEN ? reason
 										       : apply(pool, job, policy);

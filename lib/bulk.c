@@ -28,6 +28,7 @@ struct bulk {
 	size_t count;
 	uint64_t stamp;
 	bool any;
+	bool helped;		    /* its caller is a worker, which runs every task that no other has claimed */
 	struct interrupt interrupt; /* raised to cancel every task that has not ended */
 	atomic_size_t wake_at;	    /* the value of `ended` that the caller waits for */
 	atomic_bool woken;
@@ -44,6 +45,7 @@ struct call {
 	struct bulk *bulk;
 	struct heddle_task *copies; /* of tasks that are decorated or of another size */
 	struct worker *worker;	    /* if the caller is one of the pool's */
+	bool from_task; /* the pool cannot run dry before the call returns, so a shutdown does not refuse it */
 	size_t submitted;
 	int64_t deadline_ns;
 };
@@ -194,7 +196,8 @@ static void run_job(struct heddle_pool *pool, struct worker *worker, const struc
 static size_t drop_job(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
 {
 	struct bulk *bulk ON_EXIT(put_job) = job->task.arg;
-	const bool claimed = claim(bulk, index_of(job));
+	/* Discarding a job only makes room, if the caller will run the task. */
+	const bool claimed = !(bulk->helped && ending->outcome == HEDDLE_DISCARDED) && claim(bulk, index_of(job));
 
 	(void)pool;
 	if (claimed)
@@ -291,7 +294,11 @@ static int submit_chunk(struct call *call)
 	atomic_fetch_add_explicit(&bulk->references, count, relaxed);
 	while (chunk.unused && !error) {
 		const struct job *const next = &jobs[count - chunk.unused];
-		const long result = heddle__admit(pool, next, chunk.unused);
+		long result = heddle__admit(pool, next, chunk.unused, 0);
+
+		if (unlikely(result == -ESHUTDOWN) && call->from_task)
+			result = heddle__admit(pool, next, chunk.unused, ADMIT_LATE);
+
 		const size_t taken = result > 0 ? (size_t)result : 1;
 
 		if (!result && call->worker)
@@ -424,8 +431,9 @@ static int open_call(struct call *call, struct heddle_pool *pool, const struct h
 	bulk->count = count;
 	bulk->stamp = heddle__stamp(clock_now(), count);
 	call->bulk = bulk;
-	call->worker =
-		heddle__worker && heddle__worker->pool == pool && !heddle__worker->retired ? heddle__worker : NULL;
+	call->worker = heddle__worker && heddle__worker->pool == pool ? heddle__worker : NULL;
+	call->from_task = call->worker ? call->worker->working : heddle__frame_runs_task_of(pool);
+	bulk->helped = call->worker;
 	return 0;
 }
 

@@ -1,9 +1,9 @@
 /* See completions.h. */
 #include "completions.h"
 
+#include "base/descriptor.h"
+
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 enum bottom {
 	ARMED,	      /* the next push signals the event */
@@ -49,9 +49,9 @@ int heddle_completions_create(struct heddle_completions **completions)
 
 	if (!made)
 		return -ENOMEM;
-	made->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+	made->fd = eventfd_open(EFD_SEMAPHORE);
 	if (made->fd < 0) {
-		const int error = -errno;
+		const int error = made->fd;
 
 		free(made);
 		return error;
@@ -65,8 +65,7 @@ void heddle__completions_put(struct heddle_completions *completions, size_t refe
 	/* Every user's accesses come before the last one's free. */
 	if (atomic_fetch_sub_explicit(&completions->references, references, acq_rel) != references)
 		return;
-	if (completions->fd >= 0)
-		close(completions->fd);
+	descriptor_close(completions->fd);
 	free(completions);
 }
 
@@ -79,7 +78,7 @@ void heddle__completions_signal(struct owed_signal *owed)
 	owed->completions = NULL;
 	event_signal(&completions->event);
 	if (owed->polled)
-		eventfd_write(completions->fd, 1);
+		eventfd_signal(completions->fd);
 	heddle__completions_put(completions, 1);
 }
 
@@ -135,7 +134,6 @@ static void gather(struct heddle_completions *completions, enum bottom bottom)
 static bool refill(struct heddle_completions *completions)
 {
 	struct link *top = atomic_load_explicit(&completions->top, seq_cst);
-	eventfd_t one;
 
 	if (top == &bottoms[AWAKE])
 		atomic_compare_exchange_strong_explicit(&completions->top, &top,
@@ -146,7 +144,7 @@ static bool refill(struct heddle_completions *completions)
 		return true;
 	}
 	/* A signal that is not written yet makes the descriptor readable later, and the take that follows reads it. */
-	while (completions->signals && !eventfd_read(completions->fd, &one))
+	while (completions->signals && eventfd_consume(completions->fd))
 		completions->signals--;
 	return false;
 }
@@ -168,6 +166,8 @@ static bool take_some(void *context)
 
 		taking->taken[taking->count++] =
 			(struct heddle_completion){future->task.arg, heddle_future_outcome(future), future->status};
+		if (future->kind == FUTURE_ECHO)
+			list_unlink(&future->echo.watch);
 		heddle_future_release(future);
 	}
 	lock_drop(&completions->lock);
@@ -217,7 +217,7 @@ static void start_polling(struct heddle_completions *completions)
 	if (!atomic_compare_exchange_strong_explicit(&completions->top, &armed, &bottoms[ARMED_POLLED], seq_cst,
 						     seq_cst)) {
 		completions->signals++;
-		eventfd_write(completions->fd, 1);
+		eventfd_signal(completions->fd);
 	}
 }
 
@@ -240,6 +240,16 @@ void heddle_completions_destroy(struct heddle_completions *completions)
 
 	if (completions_check(completions))
 		return;
+	/* A watched future may never end. The echoes last until the queue is closed, so this comes first. */
+	for (struct link *next, *link = completions->watches; link; link = next) {
+		struct heddle_future *const echo = container_of(link, struct heddle_future, echo.watch);
+
+		next = link->next;
+		if (heddle__follower_withdraw(echo)) {
+			cell_free(echo);
+			references++;
+		}
+	}
 	gather(completions, CLOSED);
 	for (struct link *next, *link = completions->waiting; link; link = next, references++) {
 		next = link->next;
@@ -252,13 +262,20 @@ struct heddle_future *heddle__completions_echo(struct heddle_completions *comple
 {
 	struct heddle_future *const echo = future_new(FUTURE_ECHO, &(struct heddle_task){.arg = tag}, NULL, 2);
 
-	if (echo)
-		completions_tie(completions, echo);
+	if (!echo)
+		return NULL;
+	completions_tie(completions, echo);
+	lock_take(&completions->lock);
+	list_push(&completions->watches, &echo->echo.watch);
+	lock_drop(&completions->lock);
 	return echo;
 }
 
 void heddle__completions_forget(struct heddle_future *echo)
 {
+	lock_take(&echo->completions->lock);
+	list_unlink(&echo->echo.watch);
+	lock_drop(&echo->completions->lock);
 	heddle__completions_put(echo->completions, 1);
 	cell_free(echo);
 }

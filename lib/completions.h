@@ -22,6 +22,7 @@ struct heddle_completions {
 	bool polled;	      /* under the lock: the descriptor has been asked for */
 	unsigned signals;     /* under the lock: written to the descriptor or about to be, and not read back */
 	struct link *waiting; /* under the lock: off the stack, oldest first */
+	struct link *watches; /* under the lock: the echoes that are tied and not yet taken */
 };
 
 /* A signal that a pusher has yet to give. It has a reference to the queue, which is NULL if nothing is owed. */

@@ -1,72 +1,114 @@
-/* Futures that wait for other futures: continuations, echoes, and the waits for sets. */
+/*
+ * Futures that wait for other futures: continuations, echoes, and the waits for sets.
+ *
+ * A follower has no reference to its parent. Instead the parent's ender clears `follows`, under the follower's lock,
+ * before it lets the parent go. So whoever has that lock and finds `follows` set can safely take the parent's too.
+ */
 #include "admit.h"
 #include "base/word_lock.h"
 #include "completions.h"
 #include "future.h"
 
-#include <stdlib.h>
-
-/* Queues a continuation. Returns an error if it has been claimed and called back here instead, and so must end. */
-static int start_continuation(struct heddle_future *future)
+static void start_continuation(struct heddle_future *future)
 {
 	struct heddle_pool *const pool = future->pool;
-	bool needs_tending = false;
 	struct job job;
 
-	future_job(&job, future);
+	future_job(&job, future, JOB_CONTINUATION);
 	future_set_stamp(future, stamp_task(pool, &future->task));
 
-	int error = heddle__enqueue_accepted(pool, &job, &needs_tending);
+	const int error = heddle__enqueue_accepted(pool, &job);
 
-	if (needs_tending)
-		heddle__tend(pool);
-	if (error && future_claim(future, FUTURE_ENDING)) {
-		if (heddle__worker)
-			heddle__worker_busy(heddle__worker);
-		future_call_back(future, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
-	} else if (error) {
-		heddle__future_let_go(future);
-		error = 0;
-	}
+	if (error)
+		heddle__future_drop_held(future, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
 	heddle__pool_put(pool);
-	return error;
 }
 
-/* Tells the echoes from `first` to `end` what to repeat. Their priority is otherwise unused, and has room for it. */
-static void pass_result(struct link *first, const struct link *end, struct heddle_result result)
-{
-	for (; first != end; first = first->next)
-		if (future_of_link(first)->kind == FUTURE_ECHO)
-			memcpy(&future_of_link(first)->task.priority, &result, sizeof(result));
-}
-
-/* Returns false if the follower does not end here. */
-static bool follower_ends(struct heddle_future *follower, struct heddle_result *result)
+static void start_follower(struct heddle_future *follower)
 {
 	if (future_inherited(follower))
-		return false;
-	if (follower->kind != FUTURE_ECHO) {
-		*result = (struct heddle_result){HEDDLE_DISCARDED, start_continuation(follower)};
-		return result->status;
-	}
-	memcpy(result, &follower->task.priority, sizeof(*result));
-	if (future_claim(follower, FUTURE_ENDING))
-		return true;
-	heddle_future_release(follower);
-	return false;
+		return;
+	if (follower->kind == FUTURE_CONTINUATION)
+		start_continuation(follower);
+	else if (future_claim(follower, FUTURE_ENDING))
+		heddle__future_end(follower, follower->echo.result.outcome, follower->echo.result.status);
+	else
+		heddle_future_release(follower);
 }
 
-/* A work list, not recursion, because a chain of followers that all end at once can be as long as the user likes. */
-void heddle__followers_go(struct link *followers, struct heddle_result result)
+/*
+ * Starting a follower can end it at once, and a chain of those can be as long as the user likes. So a call from inside
+ * another only adds to that one's work list. User code has a frame of its own, and so never waits behind the list.
+ */
+void heddle__followers_go(struct link *followers)
 {
-	pass_result(followers, NULL, result);
+	if (heddle__frame && heddle__frame->followers) {
+		*heddle__frame->followers =
+			list_reverse(list_reverse(followers, NULL, NULL), NULL, *heddle__frame->followers);
+		return;
+	}
+
+	struct frame frame ON_EXIT(frame_leave) = {.followers = &followers};
+
+	frame_enter(&frame);
 	while (followers) {
 		struct heddle_future *const follower = future_of_link(followers);
-		struct link *const rest = followers->next;
 
-		followers = follower_ends(follower, &result) ? heddle__future_announce(follower, result, rest) : rest;
-		pass_result(followers, rest, result);
+		followers = followers->next;
+		start_follower(follower);
 	}
+}
+
+/* Under the follower's lock. */
+static void stop_following(struct heddle_future *follower)
+{
+	if (follower->follows)
+		follower->place = PLACE_NONE;
+	follower->follows = false;
+}
+
+static void pass_result(struct heddle_future *follower, struct heddle_result result)
+{
+	if (follower->kind != FUTURE_CONTINUATION)
+		follower->echo.result = result;
+}
+
+struct link *heddle__followers_detach(struct heddle_future *future, struct heddle_result result)
+{
+	word_lock(&future->interrupt.lock);
+
+	struct link *const followers = list_reverse(future->followers, NULL, NULL);
+
+	word_unlock(&future->interrupt.lock);
+	for (struct link *link = followers; link; link = link->next) {
+		struct heddle_future *const follower = future_of_link(link);
+
+		pass_result(follower, result);
+		word_lock(&follower->interrupt.lock);
+		stop_following(follower);
+		word_unlock(&follower->interrupt.lock);
+	}
+	return followers;
+}
+
+bool heddle__follower_withdraw(struct heddle_future *follower)
+{
+	bool withdrawn = false;
+
+	word_lock(&follower->interrupt.lock);
+	if (follower->follows) {
+		struct heddle_future *const parent = follower->parent;
+
+		PAUSE("withdraw");
+		word_lock(&parent->interrupt.lock);
+		withdrawn = !(future_state(parent) & FUTURE_ENDED);
+		if (withdrawn)
+			list_unlink(&follower->timer.link);
+		word_unlock(&parent->interrupt.lock);
+	}
+	stop_following(follower);
+	word_unlock(&follower->interrupt.lock);
+	return withdrawn;
 }
 
 void heddle__future_follow(struct heddle_future *future, struct heddle_future *follower)
@@ -76,13 +118,15 @@ void heddle__future_follow(struct heddle_future *future, struct heddle_future *f
 	/* Either this sees the end, or the ender sees the flag and then waits for the lock. */
 	const bool ended = atomic_fetch_or_explicit(&future->state, FUTURE_FOLLOWED, acq_rel) & FUTURE_ENDED;
 
-	if (!ended)
+	if (!ended) {
+		follower->follows = true;
+		follower->parent = future;
 		list_push(&future->followers, &follower->timer.link);
+	}
 	word_unlock(&future->interrupt.lock);
 	if (ended) {
-		follower->timer.link.next = NULL;
-		heddle__followers_go(&follower->timer.link,
-				     (struct heddle_result){heddle_future_outcome(future), future->status});
+		pass_result(follower, (struct heddle_result){heddle_future_outcome(future), future->status});
+		start_follower(follower);
 	}
 }
 
@@ -103,7 +147,7 @@ int heddle_future_then_sized(struct heddle_future *future, struct heddle_pool *p
 		return -ESHUTDOWN;
 	}
 
-	struct heddle_future *const follower = future_for(pool, FUTURE_QUEUED, &ours, next);
+	struct heddle_future *const follower = future_for(pool, FUTURE_CONTINUATION, &ours, next);
 
 	if (!follower)
 		return -ENOMEM;
@@ -126,7 +170,7 @@ int heddle_future_wait_all(struct heddle_future *const *futures, size_t count, i
 	int error = all_present(futures, count) ? 0 : -EINVAL;
 
 	for (size_t index = 0; !error && heddle__frame && index < count; index++)
-		error = heddle__frame_holds_up(futures[index]) ? -EDEADLK : 0;
+		error = heddle__future_would_deadlock(futures[index], !deadline_ns) ? -EDEADLK : 0;
 	/* Tasks tend to end in order, so waiting for the last first takes one wake-up, not one each. */
 	for (size_t index = count; !error && index--;)
 		error = heddle__future_await(futures[index], deadline_ns, 0);
@@ -134,7 +178,7 @@ int heddle_future_wait_all(struct heddle_future *const *futures, size_t count, i
 }
 
 /* Returns 0, or -ETIMEDOUT if none has ended, or the error that makes waiting pointless. */
-static int find_ended(struct heddle_future *const *futures, size_t count, size_t *found)
+static int find_ended(struct heddle_future *const *futures, size_t count, bool polls, size_t *found)
 {
 	int error = -EDEADLK;
 
@@ -146,57 +190,35 @@ static int find_ended(struct heddle_future *const *futures, size_t count, size_t
 		}
 		if (future_inherited(futures[index]))
 			error = -ECHILD;
-		else if (error == -EDEADLK && !heddle__frame_holds_up(futures[index]))
+		else if (error == -EDEADLK && !heddle__future_would_deadlock(futures[index], polls))
 			error = -ETIMEDOUT;
 	}
 	return error;
 }
 
-/* Takes an echo off a future that has not ended, so that repeated waits leave nothing behind. */
-static void withdraw_echo(struct heddle_future *future, struct heddle_future *echo)
-{
-	word_lock(&future->interrupt.lock);
-
-	const bool ended = future_state(future) & FUTURE_ENDED;
-
-	if (!ended)
-		list_unlink(&echo->timer.link);
-	word_unlock(&future->interrupt.lock);
-	if (!ended)
-		heddle__completions_forget(echo);
-}
-
 static int await_any(struct heddle_future *const *futures, size_t count, int64_t deadline_ns)
 {
-	struct heddle_future **const echoes = reallocarray(NULL, count, sizeof(struct heddle_future *));
-	struct heddle_completions *const completions = echoes ? heddle__completions_new() : NULL;
+	struct heddle_completions *const completions = heddle__completions_new();
 	struct heddle_completion completion;
-	size_t watched = 0;
+	int result = completions ? 0 : -ENOMEM;
 
-	while (completions && watched < count && (echoes[watched] = heddle__completions_echo(completions, NULL))) {
-		completions_note_pool(completions, futures[watched]);
-		heddle__future_follow(futures[watched], echoes[watched]);
-		watched++;
-	}
-
-	const int result =
-		watched < count ? -ENOMEM : heddle__completions_await(completions, &completion, 1, deadline_ns);
-
-	while (watched--)
-		withdraw_echo(futures[watched], echoes[watched]);
+	for (size_t index = 0; !result && index < count; index++)
+		result = heddle_completions_watch(completions, futures[index], NULL);
+	if (!result)
+		result = heddle__completions_await(completions, &completion, 1, deadline_ns);
 	heddle_completions_destroy(completions);
-	free(echoes);
 	return result;
 }
 
 int heddle_future_wait_any(struct heddle_future *const *futures, size_t count, int64_t timeout_ns, size_t *index)
 {
-	int result = count && all_present(futures, count) ? find_ended(futures, count, index) : -EINVAL;
+	int result =
+		count && all_present(futures, count) ? find_ended(futures, count, timeout_ns <= 0, index) : -EINVAL;
 
 	if (result != -ETIMEDOUT)
 		return result;
 	if (timeout_ns <= 0)
 		return heddle_interrupted() ? -EINTR : result;
 	result = await_any(futures, count, deadline_after(timeout_ns));
-	return result < 0 ? result : find_ended(futures, count, index);
+	return result < 0 ? result : find_ended(futures, count, true, index);
 }

@@ -17,9 +17,25 @@ static inline bool was_last_reference(struct heddle_future *future)
 	       atomic_fetch_sub_explicit(&future->references, 1, acq_rel) == 1;
 }
 
+/* Once its user lets go of such a future, and nothing follows it, nobody can see it end. */
+static NEVER_INLINE void cancel_if_unobserved(struct heddle_future *termination)
+{
+	word_lock(&termination->interrupt.lock);
+
+	const bool unobserved = !termination->followers && atomic_load_explicit(&termination->references, relaxed) == 2;
+
+	word_unlock(&termination->interrupt.lock);
+	if (unobserved)
+		heddle_future_cancel(termination, false);
+}
+
 void heddle_future_release(struct heddle_future *future)
 {
-	if (!future || !was_last_reference(future))
+	if (!future)
+		return;
+	if (unlikely(future->kind == FUTURE_TERMINATION))
+		cancel_if_unobserved(future);
+	if (!was_last_reference(future))
 		return;
 	if (likely(future_state(future) & FUTURE_ENDED)) {
 		/* A timer has most often been cancelled, by this thread. */
@@ -35,9 +51,9 @@ void heddle_future_release(struct heddle_future *future)
 	heddle__future_drop(future, &heddle__cancelled);
 }
 
-static ALWAYS_INLINE struct link *announce(struct heddle_future *future, struct heddle_result result, struct link *rest)
+static ALWAYS_INLINE void end(struct heddle_future *future, struct heddle_result result)
 {
-	struct heddle_completions *const completions = future->kind < FUTURE_TIMER ? future->completions : NULL;
+	struct heddle_completions *const completions = future->kind <= FUTURE_ECHO ? future->completions : NULL;
 	struct heddle_pool *const pool = future->pool;
 
 	future->status = result.status;
@@ -50,33 +66,20 @@ static ALWAYS_INLINE struct link *announce(struct heddle_future *future, struct 
 	PAUSE("announced");
 	if (state & EVENT_WAITERS)
 		heddle__word_wake(&future->state, INT_MAX);
-	if (unlikely(state & FUTURE_FOLLOWED)) {
-		word_lock(&future->interrupt.lock);
-		rest = list_reverse(future->followers, NULL, rest);
-		word_unlock(&future->interrupt.lock);
-	}
+
+	struct link *const followers =
+		unlikely(state & FUTURE_FOLLOWED) ? heddle__followers_detach(future, result) : NULL;
+
 	if (was_last_reference(future))
 		cell_free(future);
 	else if (completions)
 		heddle__completions_push(completions, future);
+	if (unlikely(followers))
+		heddle__followers_go(followers);
 	if (unlikely(state & FUTURE_HOLDS_POOL)) {
 		heddle__pool_unhold(pool);
 		heddle__pool_put(pool);
 	}
-	return rest;
-}
-
-struct link *heddle__future_announce(struct heddle_future *future, struct heddle_result result, struct link *rest)
-{
-	return announce(future, result, rest);
-}
-
-static ALWAYS_INLINE void end(struct heddle_future *future, struct heddle_result result)
-{
-	struct link *const followers = announce(future, result, NULL);
-
-	if (unlikely(followers))
-		heddle__followers_go(followers, result);
 }
 
 void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcome, int status)
@@ -210,9 +213,19 @@ int heddle_future_cancel(struct heddle_future *future, bool interrupt)
 		heddle__timer_drop(future, &heddle__cancelled);
 		return 0;
 	}
+
+	struct heddle_pool *const pool = future->pool;
+
+	/* A follower that is still waiting leaves its list now, and takes the list's references with it. */
+	if (future->kind != FUTURE_QUEUED && heddle__follower_withdraw(future)) {
+		heddle__future_drop(future, &heddle__cancelled);
+		if (pool)
+			heddle__pool_put(pool);
+		return 0;
+	}
 	/* The comparator reads arguments, and `done` may free this one. */
-	if (future->pool && future->pool->compares)
-		heddle__queue_withdraw(&future->pool->queue, &future->place);
+	if (pool && pool->compares)
+		heddle__queue_withdraw(&pool->queue, &future->place);
 	/* `done` may release the caller's reference. */
 	heddle__future_drop(heddle_future_retain(future), &heddle__cancelled);
 	return 0;
@@ -234,6 +247,9 @@ int heddle_future_run(struct heddle_future *future)
 		return -EINVAL;
 	if (!future_claim(future, FUTURE_STARTED))
 		return -EALREADY;
+
+	DEFER_CANCELLATION;
+
 	run_started(NULL, heddle_future_retain(future));
 	return 0;
 }
@@ -268,6 +284,22 @@ static bool has_ended(void *future)
 	return future_state(future) & FUTURE_ENDED;
 }
 
+bool heddle__future_would_deadlock(const struct heddle_future *future, bool polls)
+{
+	const struct worker *const worker = heddle__worker;
+
+	if (heddle__frame_holds_up(future))
+		return true;
+	if (polls || !heddle__frame || (future_state(future) & (FUTURE_STARTED | FUTURE_ENDING)))
+		return false;
+	if (future->kind == FUTURE_TERMINATION)
+		return heddle__frame_holds_up(future->terminating);
+	if (future->kind == FUTURE_IN_STRAND && worker &&
+	    future->strand == atomic_load_explicit(&worker->strand, relaxed))
+		return true;
+	return is_only_worker_of(future->pool);
+}
+
 int heddle__future_await(struct heddle_future *future, int64_t deadline_ns, unsigned flags)
 {
 	const unsigned state = future_state(future);
@@ -276,7 +308,7 @@ int heddle__future_await(struct heddle_future *future, int64_t deadline_ns, unsi
 		return 0;
 	if (future_inherited(future))
 		return -ECHILD;
-	if (heddle__frame_holds_up(future))
+	if (heddle__future_would_deadlock(future, !deadline_ns))
 		return -EDEADLK;
 	if ((state & FUTURE_SPINS) && future->kind < FUTURE_TIMER)
 		flags |= AWAIT_SPIN;

@@ -33,32 +33,49 @@ enum future_flags {
 #define FUTURE_OUTCOME_MASK 7U
 
 enum future_kind {
-	FUTURE_LOOSE,	  /* it has no pool, and its owner runs or completes it */
-	FUTURE_ECHO,	  /* it ends as the future that it follows does */
-	FUTURE_OPERATION, /* it is born started, and every cancel raises its interrupt */
-	FUTURE_QUEUED,	  /* in a job or a strand, or a follower until it gets a job */
-	FUTURE_TIMER,	  /* plus an enum heddle_repeat */
+	FUTURE_LOOSE,	     /* it has no pool, and its owner runs or completes it */
+	FUTURE_OPERATION,    /* it is born started, and every cancel raises its interrupt */
+	FUTURE_QUEUED,	     /* in a job */
+	FUTURE_ECHO,	     /* it ends as the future that it follows does; the last kind that can have `completions` */
+	FUTURE_TERMINATION,  /* an echo of a pool's termination, for a user to hold */
+	FUTURE_CONTINUATION, /* it follows a future, and then gets a job */
+	FUTURE_IN_STRAND,
+	FUTURE_TIMER, /* plus an enum heddle_repeat */
 };
 
 struct heddle_future {
 	atomic_uint state;
 	atomic_uint references;
 	int status; /* published by FUTURE_ENDED */
-	uint8_t kind, shard;
+	uint8_t kind;
+	union {
+		uint8_t shard; /* of a timer */
+		bool follows;  /* under the lock: `parent` is valid, and that future has this one among its followers */
+	};
 	uint16_t generation;
-	struct heddle_task task;
+	union {
+		struct heddle_task task;
+		struct {
+			char task_up_to_done[offsetof(struct heddle_task, name)];
+			struct link watch;	     /* in its completion queue's `watches` */
+			struct heddle_result result; /* to repeat */
+		} echo;
+	};
 	struct heddle_pool *pool;   /* may dangle once the future has ended */
 	struct interrupt interrupt; /* its lock is the future's */
 	struct link *followers;	    /* under the lock */
 	union {
 		struct heddle_completions *completions; /* which has a reference; may be NULL */
 		int64_t period_ns;			/* of a timer */
+		const struct heddle_strand *strand;	/* only to compare with */
+		const struct heddle_pool *terminating;	/* likewise */
 	};
 	/* Every future uses the stamp, and the link for the one list that it is on: followers, strand or completions.
 	 */
 	union {
 		struct timer timer;
 		size_t place; /* see struct job */
+		struct heddle_future *parent;
 	};
 };
 
@@ -101,6 +118,7 @@ static ALWAYS_INLINE struct heddle_future *future_new(unsigned kind, const struc
 	atomic_init(&future->state, pool && idle_may_spin(&pool->idle) ? FUTURE_SPINS : 0);
 	atomic_init(&future->references, references);
 	future->kind = (uint8_t)kind;
+	future->follows = false;
 	future->generation = heddle__generation;
 	task_copy(&future->task, task);
 	future->pool = pool;
@@ -124,7 +142,7 @@ static ALWAYS_INLINE struct heddle_future *future_for(struct heddle_pool *pool, 
 	struct heddle_future *const future = future_new(kind, task, pool, caller ? 2 : 1);
 
 	if (unlikely(!future)) {
-		task_undecorate(pool, task);
+		heddle__task_undecorate(pool, task);
 		heddle__count_refusal(pool, 0, -ENOMEM, false);
 	}
 	/* Before the task can run, because it may need its future, or free the place where that is kept. */
@@ -138,7 +156,7 @@ static inline void future_take_back(struct heddle_future *future, struct heddle_
 {
 	if (caller)
 		*caller = NULL;
-	task_undecorate(future->pool, &future->task);
+	heddle__task_undecorate(future->pool, &future->task);
 	cell_free(future);
 }
 
@@ -153,9 +171,9 @@ static inline void future_set_stamp(struct heddle_future *future, uint64_t stamp
 	atomic_store_explicit(&future->timer.stamp, stamp, relaxed);
 }
 
-static ALWAYS_INLINE void future_job(struct job *job, struct heddle_future *future)
+static ALWAYS_INLINE void future_job(struct job *job, struct heddle_future *future, enum job_kind kind)
 {
-	job_init(job, future->pool, JOB_FUTURE, future, future->task.priority, &future->place);
+	job_init(job, future->pool, kind, future, future->task.priority, &future->place);
 }
 
 /* Pairs with the change that announces the end, and with each claim. */
@@ -185,9 +203,6 @@ static inline bool future_claim(struct heddle_future *future, unsigned phase)
 
 /* Announces the end of a future whose callbacks are done, sets its followers going, and drops one reference. */
 void heddle__future_end(struct heddle_future *future, enum heddle_outcome outcome, int status);
-
-/* heddle__future_end() without the followers, which it returns in front of `rest`. */
-struct link *heddle__future_announce(struct heddle_future *future, struct heddle_result result, struct link *rest);
 
 /* Makes the callbacks of a future that was claimed for ending. */
 static ALWAYS_INLINE void future_call_back(struct heddle_future *future, const struct ending *ending)
@@ -245,10 +260,19 @@ static ALWAYS_INLINE struct heddle_result future_conclude(struct future_run *sel
 	return result;
 }
 
+/* Tells whether only the calling thread could end a future that has not ended. A wait that polls is told of less. */
+bool heddle__future_would_deadlock(const struct heddle_future *future, bool polls);
+
 int heddle__future_await(struct heddle_future *future, int64_t deadline_ns, unsigned flags);
 
 /* Sets `follower` going when `future` ends, or now if it has. The list takes one of the follower's references. */
 void heddle__future_follow(struct heddle_future *future, struct heddle_future *follower);
 
-/* Sets going the followers of a future that ended with `result`, and then theirs. */
-void heddle__followers_go(struct link *followers, struct heddle_result result);
+/* Takes a follower off a future that has not ended. If that succeeds, the list's reference is the caller's. */
+bool heddle__follower_withdraw(struct heddle_future *follower);
+
+/* For the ender of a future, while it still has its reference. Returns the followers, oldest first. */
+struct link *heddle__followers_detach(struct heddle_future *future, struct heddle_result result);
+
+/* Sets detached followers going, and then theirs. */
+void heddle__followers_go(struct link *followers);

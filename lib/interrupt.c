@@ -1,12 +1,11 @@
 /* Interrupts, and the waits that they end. */
 #include "interrupt.h"
 
+#include "base/descriptor.h"
 #include "base/word_lock.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 THREAD_LOCAL struct frame *heddle__frame;
 
@@ -14,6 +13,14 @@ bool heddle__frame_holds_up(const void *object)
 {
 	for (const struct frame *frame = heddle__frame; frame; frame = frame->outer)
 		if (frame->pool == object || frame->future == object)
+			return true;
+	return false;
+}
+
+bool heddle__frame_runs_task_of(const struct heddle_pool *pool)
+{
+	for (const struct frame *frame = heddle__frame; frame; frame = frame->outer)
+		if (frame->pool == pool && frame->caller_runs)
 			return true;
 	return false;
 }
@@ -184,13 +191,12 @@ static void sleep_on_fd(struct wait *wait, int64_t until_ns)
 
 static void kick_fd(void *wait)
 {
-	eventfd_write(container_of(wait, struct fd_wait, wait)->fds[1].fd, 1);
+	eventfd_signal(container_of(wait, struct fd_wait, wait)->fds[1].fd);
 }
 
 static void close_kick(struct fd_wait *self)
 {
-	if (self->fds[1].fd >= 0)
-		close(self->fds[1].fd);
+	descriptor_close(self->fds[1].fd);
 }
 
 int heddle_wait_fd(int fd, short events, int64_t timeout_ns)
@@ -201,7 +207,7 @@ int heddle_wait_fd(int fd, short events, int64_t timeout_ns)
 
 	if (result != -EAGAIN)
 		return result;
-	if (heddle__frame && (self.fds[1].fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-		return -errno;
+	if (heddle__frame && (self.fds[1].fd = eventfd_open(0)) < 0)
+		return self.fds[1].fd;
 	return block(&self.wait, heddle__frame, self.wait.deadline_ns);
 }

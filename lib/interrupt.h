@@ -32,6 +32,8 @@ struct frame {
 	struct interrupt *interrupt;  /* may be NULL */
 	int64_t deadline_ns;	      /* unless 0, the frame is interrupted from then on */
 	uint64_t missed_runs;
+	bool caller_runs;	 /* a task of `pool`, under that policy */
+	struct link **followers; /* may be NULL: the work list of heddle__followers_go() */
 };
 
 extern THREAD_LOCAL struct frame *heddle__frame;
@@ -49,6 +51,9 @@ static inline void frame_leave(struct frame *frame)
 
 /* Tells whether the calling thread is what `object`, a pool or a future, waits for. */
 bool heddle__frame_holds_up(const void *object);
+
+/* Tells whether the calling thread is running a task of the pool under the caller-runs policy. */
+bool heddle__frame_runs_task_of(const struct heddle_pool *pool);
 
 /* Pairs with the store in heddle__interrupt_raise(). */
 static inline bool interrupt_raised(const struct interrupt *interrupt)

@@ -7,6 +7,7 @@ const struct job_methods *const heddle__job_methods[] = {
 	[JOB_FUTURE] = &heddle__future_jobs,
 	[JOB_BULK] = &heddle__bulk_jobs,
 	[JOB_STRAND] = &heddle__strand_jobs,
+	[JOB_CONTINUATION] = &heddle__future_jobs,
 };
 
 size_t heddle__job_drop(struct heddle_pool *pool, const struct job *job, const struct ending *ending)
@@ -38,25 +39,19 @@ int heddle__job_compare(const struct job *a, const struct job *b, void *pool)
 struct removal {
 	heddle_fn *run;
 	const void *arg;
-	bool found;
-	struct job job;
 };
 
-static enum job_verdict is_wanted(const struct job *job, void *context)
+static bool is_wanted(const struct job *job, void *context)
 {
-	struct removal *const removal = context;
+	const struct removal *const removal = context;
 
-	if (!job->task.run && job_kind(job) != JOB_FUTURE)
-		return JOB_KEEP;
+	if (!job->task.run && job_methods(job) != &heddle__future_jobs)
+		return false;
 
 	const struct heddle_task *const task = job_task(job);
 
-	if (task->run != removal->run || task->arg != removal->arg ||
-	    (!job->task.run && !future_claim(job->task.arg, FUTURE_ENDING)))
-		return JOB_KEEP;
-	removal->found = true;
-	removal->job = *job;
-	return JOB_TAKE_AND_STOP;
+	return task->run == removal->run && task->arg == removal->arg &&
+	       (job->task.run || future_claim(job->task.arg, FUTURE_ENDING));
 }
 
 static void copy_task(const struct heddle_task *task, void *copy)
@@ -70,24 +65,27 @@ int heddle_remove_sized(struct heddle_pool *pool, heddle_fn *run, const void *ar
 	const int error = run ? pool_check(pool) : -EINVAL;
 	struct removal removal = {.run = run, .arg = arg};
 	struct heddle_task removed;
+	struct job job;
 	const struct ending ending = {HEDDLE_CANCELLED, -ECANCELED, copy_task, &removed};
 
 	if (error)
 		return error;
 	if (pool->config.queue == HEDDLE_QUEUE_HANDOFF)
 		return -ENOENT;
-	heddle__queue_filter(&pool_hold(pool)->queue, is_wanted, &removal);
-	if (removal.found) {
+
+	const bool found = heddle__queue_remove(&pool_hold(pool)->queue, is_wanted, &removal, &job);
+
+	if (found) {
 		offer_room(pool, 1);
-		if (removal.job.task.run)
-			heddle__job_drop(pool, &removal.job, &ending);
+		if (job.task.run)
+			heddle__job_drop(pool, &job, &ending);
 		else
-			heddle__future_drop(removal.job.task.arg, &ending);
+			heddle__future_drop(job.task.arg, &ending);
 		if (task)
 			sized_export(task, size, &removed, sizeof(removed));
 	}
 	heddle__pool_unhold(pool);
-	return removal.found ? 0 : -ENOENT;
+	return found ? 0 : -ENOENT;
 }
 
 struct purge {
@@ -95,15 +93,15 @@ struct purge {
 	size_t count;
 };
 
-static enum job_verdict drop_if_spent(const struct job *job, void *context)
+static bool drop_if_spent(const struct job *job, void *context)
 {
 	struct purge *const purge = context;
 
 	if (job->task.run || !job_methods(job)->is_spent(job))
-		return JOB_KEEP;
+		return false;
 	heddle__job_drop(purge->pool, job, &heddle__cancelled);
 	purge->count++;
-	return JOB_TAKE;
+	return true;
 }
 
 size_t heddle_purge(struct heddle_pool *pool)

@@ -10,6 +10,7 @@ enum job_kind {
 	JOB_FUTURE,
 	JOB_BULK, /* the rest of the note is the index in the list */
 	JOB_STRAND,
+	JOB_CONTINUATION, /* a future too, which must not be evicted */
 };
 
 #define JOB_KIND_BITS 2

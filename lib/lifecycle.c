@@ -2,7 +2,8 @@
  * From running to terminated. See pool.h for the states.
  *
  * Shutdown closes the queue, and a claim on the queue either comes before that or fails. So a submission that races a
- * shutdown needs no undoing: the pool has not drained until its task has left the queue.
+ * shutdown needs no undoing: the pool has not drained until its task has left the queue. Work that was accepted earlier
+ * still gets in, with a late claim, until a stop seals the queue.
  */
 #include "future.h"
 #include "jobs.h"
@@ -25,16 +26,24 @@ static void advance(struct heddle_pool *pool, enum heddle_state state)
 	PROBE(state, pool, (int)state);
 }
 
+static void call_terminated_hook(struct heddle_pool *pool)
+{
+	struct frame frame ON_EXIT(frame_leave) = {.pool = pool};
+	DEFER_CANCELLATION;
+
+	frame_enter(&frame);
+	worker_before_callback();
+	pool->config.on_terminated(pool->config.context);
+}
+
 static void terminate(struct heddle_pool *pool)
 {
 	struct heddle_future *const termination = heddle_future_retain(pool->termination);
-	struct frame frame = {.pool = pool};
 
 	PROBE(state, pool, (int)HEDDLE_TIDYING);
-	frame_enter(&frame);
+	heddle__queue_trim(&pool->queue, HEDDLE_FOREVER);
 	if (pool->config.on_terminated)
-		pool->config.on_terminated(pool->config.context);
-	frame_leave(&frame);
+		call_terminated_hook(pool);
 	advance(pool, HEDDLE_TERMINATED);
 	PAUSE("terminate");
 	heddle__future_end(termination, HEDDLE_SUCCEEDED, 0);
@@ -72,8 +81,8 @@ static void close_doors(struct heddle_pool *pool, enum heddle_state state)
 {
 	advance(pool, state);
 	PAUSE("close");
-	queue_close(&pool->queue);
-	event_signal(&pool->room);
+	queue_close(&pool->queue, state == HEDDLE_STOP);
+	room_made(pool);
 }
 
 void heddle_shutdown(struct heddle_pool *pool)
@@ -140,9 +149,10 @@ int heddle_pool_termination(struct heddle_pool *pool, struct heddle_future **fut
 
 	if (error)
 		return error;
-	*future = future_new(FUTURE_ECHO, &(struct heddle_task){0}, NULL, 2);
+	*future = future_new(FUTURE_TERMINATION, &(struct heddle_task){0}, NULL, 2);
 	if (!*future)
 		return -ENOMEM;
+	(*future)->terminating = pool;
 	heddle__future_follow(pool->termination, *future);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include "base/sized.h"
 #include "future.h"
 #include "jobs.h"
+#include "room.h"
 #include "worker.h"
 
 #include <stdlib.h>
@@ -65,6 +66,8 @@ static void init_the_rest(struct heddle_pool *pool)
 	atomic_init(&pool->on_reject, config->on_reject);
 	atomic_init(&pool->references, 1);
 	lock_init(&pool->lock);
+	lock_init(&pool->room_lock);
+	lock_init(&pool->staff_lock);
 	heddle__roster_init(&pool->roster, sizeof(struct worker), heddle__merge_workers);
 	heddle__timers_init(&pool->timers, config->max_timers, affinity);
 	heddle__idle_init(&pool->idle, config->spin, cpus, &pool->timers.due_ns);
@@ -129,8 +132,7 @@ int heddle_pool_destroy(struct heddle_pool *pool)
 	atomic_store_explicit(&pool->destroying, true, seq_cst);
 	heddle_shutdown(pool);
 	heddle__future_await(pool->termination, HEDDLE_FOREVER, AWAIT_UNINTERRUPTIBLY);
-	if (pool->has_exited)
-		pthread_join(pool->last_exited, NULL);
+	heddle__join_exited(pool);
 	idle_destroy(&pool->idle);
 	heddle__pool_put(pool);
 	return 0;
@@ -172,10 +174,10 @@ int heddle_pool_resize(struct heddle_pool *pool, unsigned core_workers, unsigned
 	if (sizes.core < old.core || sizes.max < old.max)
 		heddle__pool_changed(pool);
 	if (sizes.core > old.core)
-		for (size_t more = min_size((size_t)sizes.core - old.core, queue_size(&pool->queue));
-		     more && heddle__start_worker(pool, NULL, sizes.core) > 0;)
-			more--;
-	event_signal(&pool->room);
+		heddle__staff(pool, min_size((size_t)sizes.core - old.core, queue_size(&pool->queue)));
+	if (sizes.max > old.max && pool->elastic)
+		heddle__staff(pool, (size_t)sizes.max - old.max);
+	room_made(pool);
 	heddle__pool_unhold(pool);
 	return 0;
 }
@@ -226,7 +228,7 @@ static int prestart(struct heddle_pool *pool, int limit)
 		return result;
 	pool_hold(pool);
 	while (started < limit && !heddle_is_shutdown(pool) &&
-	       (result = heddle__start_worker(pool, NULL, pool_sizes(pool).core)) > 0)
+	       (result = heddle__start_worker(pool, NULL, pool_sizes(pool).core, HEDDLE_RUNNING)) > 0)
 		started++;
 	/* Filling the pool fails only if it leaves no worker at all. */
 	if (limit > 1 && ctl_workers(pool_ctl(pool)))

@@ -7,7 +7,9 @@
  *          running or shutdown -> stop   heddle_shutdown_now()
  *          shutdown or stop -> tidying   the last worker or hold goes, once drained
  *          tidying -> terminated         the terminated hook returns
- * drained  The pool is shut down and has no queued task or live timer, so it never will again.
+ * drained  The pool is shut down, and has been seen with no queued task or live timer. From then on idle workers exit.
+ *          Work that was accepted earlier may still be queued, but only by a worker or a holder, which then makes sure
+ *          that the pool has a worker. So once the pool is drained and has neither, it has nothing left to do.
  * holds    Threads that are not workers and still have something to do here: a wake-up to deliver after their task was
  *          published, or callbacks to run. A hold keeps the pool from terminating, and so from being freed.
  * workers  Those being started included. A worker leaves by turning its count into a hold.
@@ -44,17 +46,21 @@ struct heddle_pool {
 	/* Read for each task, and seldom written. */
 	CACHE_ALIGNED _Atomic uint64_t ctl;
 	_Atomic struct sizes sizes;
-	atomic_uint room;	     /* an event, for those who wait to submit */
+	atomic_size_t wake_below;    /* see room.h */
+	atomic_bool room_reserved;   /* likewise */
 	atomic_uint changes;	     /* grows when parked workers must think again */
 	uint16_t generation;	     /* constant */
-	bool elastic;		     /* constant: handoff or grow-first, so `vacancies` is kept */
+	bool elastic;		     /* constant: handoff or grow-first, so `load` is kept */
 	bool compares;		     /* constant: the queue has a comparator */
 	uint64_t sample_chance;	     /* constant */
 	struct heddle_config config; /* constant; for the settings that can change, see the atomics */
 
-	/* Workers that are free, less the jobs in the queue. */
-	CACHE_ALIGNED atomic_long vacancies;
-	atomic_uint eager_for_room; /* the waiters that any room should wake */
+	/* Busy workers, plus jobs that are queued or being admitted. Whatever workers the pool has beyond it are free.
+	 */
+	CACHE_ALIGNED atomic_size_t load;
+
+	CACHE_ALIGNED struct lock room_lock;
+	struct fifo room_waiters; /* under that lock */
 
 	CACHE_ALIGNED struct lock lock;
 	_Atomic int64_t keep_alive_ns; /* written under the lock, like the next three */
@@ -62,10 +68,14 @@ struct heddle_pool {
 	_Atomic enum heddle_reject reject;
 	_Atomic(heddle_reject_fn *) on_reject;
 	atomic_bool destroying;
-	atomic_size_t references; /* to the memory alone: the creator's, and those of strands and continuations */
-	atomic_size_t spent_jobs; /* about how many queued jobs stand for tasks that bulk callers have run */
-	pthread_t last_exited;	  /* under the lock: the one worker that nobody has joined yet */
-	bool has_exited;
+	atomic_size_t references;  /* to the memory alone: the creator's, and those of strands and continuations */
+	atomic_size_t spent_jobs;  /* about how many queued jobs stand for tasks that bulk callers have run */
+	atomic_bool has_late_work; /* some has been queued since the shutdown */
+	/* Makes a worker's retirement and the release of its index one step, and covers the next three. */
+	struct lock staff_lock;
+	unsigned exiting;		   /* threads that are no longer workers, and have not been joined */
+	struct worker_thread *exited;	   /* those of them that only remain to be joined */
+	bool reaping;			   /* one of them is joining the others */
 	struct heddle_future *termination; /* constant */
 	struct thread_settings thread_settings;
 	struct roster roster;
@@ -84,12 +94,6 @@ static inline unsigned ctl_workers(uint64_t ctl)
 static inline enum heddle_state ctl_state(uint64_t ctl)
 {
 	return (enum heddle_state)(ctl >> CTL_STATE_SHIFT);
-}
-
-/* Workers have nothing more to do. */
-static inline bool ctl_dismisses(uint64_t ctl)
-{
-	return (ctl & CTL_DRAINED) || ctl_state(ctl) >= HEDDLE_STOP;
 }
 
 /* Sequentially consistent, like every change of the word, because most readers have just published something. */

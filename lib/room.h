@@ -1,22 +1,33 @@
 /*
  * Waiting for room in a pool.
  *
- * A producer that outruns the pool would be woken for every task that leaves the queue. So one that has only just
- * waited is patient for a while: it is woken once half the queue is free. The other half keeps the workers busy.
+ * Waiters stand in line, and room wakes only the first. When it leaves it wakes the next if there is more, so one
+ * wake-up is under way at a time however many wait. Threads that are running may overtake the line, which saves most
+ * of those wake-ups, but while anyone waits they leave the last free place alone (`room_reserved`). So none starves.
+ *
+ * `wake_below` is the size of queue below which the first waiter wants waking, or 0 if it does not. The waiter sets it
+ * and then looks for room; whoever makes room reads it afterwards. So one of them sees the other.
  */
 #pragma once
 
-#include "base/event.h"
 #include "pool.h"
 
-/* Waits until `is_decided` says yes. Returns 0, -EINTR or -ETIMEDOUT. The caller holds the pool. */
+/*
+ * Waits until `is_decided` says yes; it is asked only while the thread is first in line. Returns 0, -EINTR or
+ * -ETIMEDOUT. The caller holds the pool.
+ */
 int heddle__await_room(struct heddle_pool *pool, bool (*is_decided)(void *context), void *context, int64_t timeout_ns);
 
 void heddle__room_signal(struct heddle_pool *pool);
 
-/* For a worker that has taken a job. Whatever else makes room, or ends the waits, signals the event itself. */
+/* Call after anything that may make room, or end the waits. */
 static ALWAYS_INLINE void room_made(struct heddle_pool *pool)
 {
-	if (unlikely(atomic_load_explicit(&pool->room, seq_cst) & EVENT_WAITERS))
+	if (unlikely(atomic_load_explicit(&pool->wake_below, seq_cst)))
 		heddle__room_signal(pool);
+}
+
+static ALWAYS_INLINE bool room_is_reserved(const struct heddle_pool *pool)
+{
+	return unlikely(atomic_load_explicit(&pool->room_reserved, relaxed));
 }

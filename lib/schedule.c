@@ -20,6 +20,12 @@ static enum heddle_repeat repeat_of(const struct heddle_future *future)
 	return (enum heddle_repeat)(future->kind - FUTURE_TIMER);
 }
 
+/* The last worker may have retired since the caller saw it, and those of an elastic pool may all be busy. */
+static ALWAYS_INLINE bool lacks_worker(const struct heddle_pool *pool)
+{
+	return ctl_workers(pool_ctl(pool)) < workers_for_load(pool, 1);
+}
+
 /*
  * Puts a live timer in its locked shard and drops the lock, after which the timer and the pool may be gone. If it
  * returns true the pool is held instead, for tend().
@@ -31,8 +37,7 @@ static ALWAYS_INLINE bool arm_and_unlock(struct heddle_pool *pool, struct timer_
 	heddle__timer_store_add(&shard->store, &future->timer, now_ns);
 	PROBE(timer_arm, pool, future_stamp(future), future->task.name, deadline_ns);
 
-	/* The last worker may have retired since the caller saw it. */
-	const bool needs_tending = heddle__shard_publish(&pool->timers, shard) || !ctl_workers(pool_ctl(pool));
+	const bool needs_tending = heddle__shard_publish(&pool->timers, shard) || lacks_worker(pool);
 
 	if (unlikely(needs_tending))
 		pool_hold(pool);
@@ -43,8 +48,8 @@ static ALWAYS_INLINE bool arm_and_unlock(struct heddle_pool *pool, struct timer_
 static void tend(struct heddle_pool *pool, const struct timer_shard *shard)
 {
 	heddle__timers_hurry(pool, shard);
-	if (!ctl_workers(pool_ctl(pool)))
-		heddle__staff(pool);
+	if (lacks_worker(pool))
+		heddle__staff(pool, 1);
 	heddle__pool_unhold(pool);
 }
 
@@ -103,7 +108,7 @@ int heddle_schedule_sized(struct heddle_pool *pool, const struct heddle_task *ta
 	if (unlikely(!made))
 		return -ENOMEM;
 	made->period_ns = period_ns;
-	result = (int)min_i64(admit_to_core(pool, NULL), 0);
+	result = (int)min_i64(admit_to_core(pool, NULL, 0), 0);
 	if (unlikely(result || (result = lock_with_room(pool, made))))
 		return refuse(made, future, result);
 
@@ -161,8 +166,7 @@ static ALWAYS_INLINE bool retire(struct heddle_future *future)
 
 	struct heddle_future *const gone = take_out(shard, future, live);
 
-	shard_set_live(shard, live);
-	timer_heap_fit(&shard->store.heap, live + 1);
+	shard_drop_live(shard);
 
 	const bool matters = ctl_state(pool_ctl(pool)) != HEDDLE_RUNNING ||
 			     (!live && atomic_load_explicit(&pool->timers.watched, relaxed));
@@ -183,9 +187,7 @@ static ALWAYS_INLINE void end_live_timer(struct heddle_future *future, enum hedd
 	heddle__future_end(future, outcome, status);
 	if (likely(!held))
 		return;
-	if (atomic_load_explicit(&pool->timers.watched, relaxed) && !heddle__timers_any(&pool->timers) &&
-	    atomic_exchange_explicit(&pool->timers.watched, false, seq_cst))
-		heddle__pool_changed(pool);
+	heddle__timers_notice_none(pool);
 	heddle__pool_unhold(pool);
 }
 

@@ -65,13 +65,13 @@ void heddle_strand_release(struct heddle_strand *strand)
 }
 
 /* In a priority queue the job ranks as its first task, and moves to the front if that is cancelled. */
-static int enqueue(struct heddle_strand *strand, struct link *first, bool *needs_tending)
+static struct job job_for(struct heddle_strand *strand, struct link *first)
 {
 	struct heddle_future *const future = future_of_link(first);
 	struct job job;
 
 	job_init(&job, strand->pool, JOB_STRAND, strand, future->task.priority, &future->place);
-	return heddle__enqueue_accepted(strand->pool, &job, needs_tending);
+	return job;
 }
 
 /* For the job's holder. If there are no more tasks, the job is gone and the strand may be too. */
@@ -139,25 +139,28 @@ size_t heddle__strands_drop(struct heddle_strand *seized, const struct ending *e
 	return count;
 }
 
-/* A worker that has offered itself may have been promised to a job that is not in the queue yet. */
 static bool turn_is_over(struct heddle_pool *pool, const struct worker *worker, unsigned count)
 {
-	return unlikely(worker->vacant) ||
-	       (count >= TASKS_PER_TURN && (queue_ready(&pool->queue) || deadline_passed(timers_due(&pool->timers))));
+	/* A worker that has offered itself may have been promised to a job that is not in the queue yet. */
+	if (unlikely(worker->vacant))
+		return true;
+	if (!count)
+		return false;
+	/* What waits in a priority queue may rank ahead of the strand's next task. */
+	if ((count >= TASKS_PER_TURN || pool->config.queue == HEDDLE_QUEUE_PRIORITY) && queue_ready(&pool->queue))
+		return true;
+	return deadline_passed_cheaply(timers_due(&pool->timers));
 }
 
-/* Returns false if the job stays with the worker, because the queue is closed or out of memory. */
+/* Returns false if the job stays with the worker, because the pool has stopped or is out of memory. */
 static bool give_way(struct heddle_strand *strand, struct worker *worker)
 {
-	bool needs_tending = false;
+	const struct job job = job_for(strand, strand->ready);
 
-	if (enqueue(strand, strand->ready, &needs_tending)) {
-		heddle__worker_busy(worker);
-		return false;
-	}
-	if (needs_tending)
-		heddle__tend(worker->pool);
-	return true;
+	if (!heddle__enqueue_accepted(worker->pool, &job))
+		return true;
+	heddle__worker_busy(worker);
+	return false;
 }
 
 static void run_job(struct heddle_pool *pool, struct worker *worker, const struct job *job)
@@ -214,6 +217,7 @@ static bool is_full(struct heddle_strand *strand, size_t capacity)
 static int append(struct heddle_strand *strand, struct heddle_future *future, bool *full)
 {
 	struct heddle_pool *const pool = strand->pool;
+	const struct job job = job_for(strand, &future->timer.link);
 	bool needs_tending = false;
 	int error = 0;
 
@@ -223,7 +227,7 @@ static int append(struct heddle_strand *strand, struct heddle_future *future, bo
 	if (*full)
 		error = -EAGAIN;
 	else if (!strand->has_job)
-		error = enqueue(strand, &future->timer.link, &needs_tending);
+		error = (int)min_i64(heddle__enqueue_quietly(pool, &job, 0, &needs_tending), 0);
 	if (!error) {
 		future->timer.link.next = strand->arrivals;
 		strand->arrivals = &future->timer.link;
@@ -232,7 +236,7 @@ static int append(struct heddle_strand *strand, struct heddle_future *future, bo
 	}
 	lock_drop(&strand->lock);
 	if (needs_tending)
-		heddle__tend(pool);
+		heddle__tend(pool, 1);
 	return error;
 }
 
@@ -240,7 +244,7 @@ static ALWAYS_INLINE int submit(struct heddle_strand *strand, struct heddle_task
 {
 	struct heddle_pool *const pool = strand->pool;
 	/* Before any hook, because the hooks' context may have gone with the pool. */
-	int error = (int)min_i64(admit_to_core(pool, NULL), 0);
+	int error = (int)min_i64(admit_to_core(pool, NULL, 0), 0);
 	bool full = false;
 
 	if (error) {
@@ -248,10 +252,11 @@ static ALWAYS_INLINE int submit(struct heddle_strand *strand, struct heddle_task
 		return error;
 	}
 
-	struct heddle_future *const made = future_for(pool, FUTURE_QUEUED, task, future);
+	struct heddle_future *const made = future_for(pool, FUTURE_IN_STRAND, task, future);
 
 	if (!made)
 		return -ENOMEM;
+	made->strand = strand;
 	future_set_stamp(made, stamp_task(pool, task));
 	error = append(strand, made, &full);
 	if (error) {

@@ -20,7 +20,7 @@ static ALWAYS_INLINE int make_job(struct heddle_pool *pool, struct job *job, str
 	if (unlikely(!made))
 		return -ENOMEM;
 	future_set_stamp(made, stamp_task(pool, &job->task));
-	future_job(job, made);
+	future_job(job, made, JOB_FUTURE);
 	return 0;
 }
 
@@ -38,7 +38,7 @@ static ALWAYS_INLINE int prepare(struct heddle_pool *pool, const struct heddle_t
 static int take_back(struct heddle_pool *pool, const struct job *job, struct heddle_future **future, int error)
 {
 	if (job->task.run)
-		task_undecorate(pool, &job->task);
+		heddle__task_undecorate(pool, &job->task);
 	else
 		future_take_back(job->task.arg, future);
 	return error;
@@ -46,7 +46,7 @@ static int take_back(struct heddle_pool *pool, const struct job *job, struct hed
 
 static NEVER_INLINE int offer_slowly(struct heddle_pool *pool, const struct job *job, struct heddle_future **future)
 {
-	const long taken = heddle__admit(pool, job, 1);
+	const long taken = heddle__admit(pool, job, 1, 0);
 	const int error = taken > 0 ? 0 : heddle__refuse(pool, job, taken);
 
 	return error ? take_back(pool, job, future, error) : 0;
@@ -142,6 +142,7 @@ int heddle_completions_submit_sized(struct heddle_completions *completions, stru
 struct attempt {
 	struct heddle_pool *pool;
 	struct job job;
+	unsigned flags;
 	long taken;
 };
 
@@ -149,7 +150,7 @@ static bool is_decided(void *context)
 {
 	struct attempt *const attempt = context;
 
-	attempt->taken = heddle__admit(attempt->pool, &attempt->job, 1);
+	attempt->taken = heddle__admit(attempt->pool, &attempt->job, 1, attempt->flags);
 	return attempt->taken;
 }
 
@@ -173,6 +174,9 @@ int heddle_submit_wait_sized(struct heddle_pool *pool, const struct heddle_task 
 		return error;
 	if (is_decided(&attempt) || timeout_ns <= 0)
 		return conclude(&attempt, future, 0);
+	if (is_only_worker_of(pool))
+		return conclude(&attempt, future, -EDEADLK);
+	attempt.flags = ADMIT_FIRST_IN_LINE;
 
 	/* Whoever ends this wait with a shutdown may go on to destroy the pool. */
 	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
@@ -196,7 +200,7 @@ static int submit_some(struct heddle_pool *pool, const struct heddle_task *tasks
 			break;
 	}
 	while (taken < made && !refusal) {
-		const long result = heddle__admit(pool, jobs + taken, made - taken);
+		const long result = heddle__admit(pool, jobs + taken, made - taken, 0);
 
 		refusal = result > 0 ? 0 : heddle__refuse(pool, &jobs[taken], result);
 		taken += result > 0 ? (size_t)result : !refusal;

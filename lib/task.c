@@ -51,9 +51,21 @@ static int missing_body(void *arg)
 
 void heddle__task_decorate(const struct heddle_pool *pool, struct heddle_task *task)
 {
+	DEFER_CANCELLATION;
+
 	pool->config.decorate(task, pool->config.context);
 	if (!task->run)
 		task->run = missing_body;
+}
+
+void heddle__task_undecorate(const struct heddle_pool *pool, const struct heddle_task *task)
+{
+	if (!pool->config.decorate || !pool->config.undecorate)
+		return;
+
+	DEFER_CANCELLATION;
+
+	pool->config.undecorate(task, pool->config.context);
 }
 
 /* A continuation can end after its pool has, and the hooks' context may have gone with the pool. */
@@ -70,8 +82,10 @@ void heddle__task_call_back(struct run run, struct heddle_future *future, const 
 	struct heddle_pool *const pool = run.pool;
 	const struct heddle_task *const task = run.task;
 	struct frame frame ON_EXIT(frame_leave) = {.pool = pool, .future = future};
+	DEFER_CANCELLATION;
 
 	frame_enter(&frame);
+	worker_before_callback();
 	if (ending->take_back) {
 		ending->take_back(task, ending->context);
 		return;

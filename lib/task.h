@@ -77,11 +77,7 @@ static inline void task_decorate(const struct heddle_pool *pool, struct heddle_t
 		heddle__task_decorate(pool, task);
 }
 
-static inline void task_undecorate(const struct heddle_pool *pool, const struct heddle_task *task)
-{
-	if (pool->config.decorate && pool->config.undecorate)
-		pool->config.undecorate(task, pool->config.context);
-}
+void heddle__task_undecorate(const struct heddle_pool *pool, const struct heddle_task *task);
 
 static inline bool task_expired(const struct heddle_task *task, int64_t since_ns)
 {

@@ -106,6 +106,15 @@ bool heddle__timers_any(struct timers *timers)
 	return any;
 }
 
+void heddle__timers_notice_none(struct heddle_pool *pool)
+{
+	struct timers *const timers = &pool->timers;
+
+	if (atomic_load_explicit(&timers->watched, relaxed) && !heddle__timers_any(timers) &&
+	    atomic_exchange_explicit(&timers->watched, false, seq_cst))
+		heddle__pool_changed(pool);
+}
+
 static int64_t published(const _Atomic int64_t *time_ns)
 {
 	return atomic_load_explicit(time_ns, seq_cst);
@@ -217,7 +226,7 @@ static struct heddle_future *take_from(struct timer_shard *shard, int64_t now_ns
 	if (shard->store.heap.count)
 		cell_prefetch(container_of(shard->store.heap.entries[0].pointer, struct heddle_future, timer));
 	if (future && future->kind == FUTURE_TIMER + HEDDLE_ONCE)
-		shard_set_live(shard, shard_live(shard) - 1);
+		shard_drop_live(shard);
 	republish_and_unlock(shard);
 	return future;
 }
@@ -252,7 +261,10 @@ struct heddle_future *heddle__timers_take(struct heddle_pool *pool, int64_t now_
 	const bool sooner = refresh_due(timers);
 
 	lock_drop(&timers->taking);
-	if (sooner)
+	/* For a moment the due time was too late, and others may have gone by that. */
+	if (sooner) {
 		heddle__idle_due_sooner(&pool->idle);
+		staff_if_short(pool, 1);
+	}
 	return future;
 }

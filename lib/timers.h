@@ -38,7 +38,7 @@ static inline int64_t timers_due(const struct timers *timers)
 	return atomic_load_explicit(&timers->due_ns, seq_cst);
 }
 
-/* The next cancel that leaves a shard with no timers wakes the workers. The shards' locks order it. */
+/* The end of the last timer wakes the workers. The shards' locks order it. */
 static inline void timers_watch_for_none(struct timers *timers)
 {
 	atomic_store_explicit(&timers->watched, true, seq_cst);
@@ -60,6 +60,13 @@ static inline void shard_set_live(struct timer_shard *shard, size_t live)
 	atomic_store_explicit(&shard->live, live, relaxed);
 }
 
+/* Counts one timer less. The heap keeps room for one more than are live, which is for `leaving`. */
+static inline void shard_drop_live(struct timer_shard *shard)
+{
+	shard_set_live(shard, shard_live(shard) - 1);
+	timer_heap_fit(&shard->store.heap, shard_live(shard) + 1);
+}
+
 /* `timers` is zeroed. */
 void heddle__timers_init(struct timers *timers, size_t limit, unsigned cpus);
 void heddle__timers_destroy(struct timers *timers);
@@ -79,6 +86,9 @@ size_t heddle__timers_count(const struct timers *timers);
 
 /* Takes each shard's lock: of this caller and a scheduler that then reads `ctl`, one sees the other's change. */
 bool heddle__timers_any(struct timers *timers);
+
+/* Keeps the promise of timers_watch_for_none(). For a worker or a holder. */
+void heddle__timers_notice_none(struct heddle_pool *pool);
 
 /* Returns the earliest due timer, started; or else does some of the sorting that is due and returns NULL. */
 struct heddle_future *heddle__timers_take(struct heddle_pool *pool, int64_t now_ns);

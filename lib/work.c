@@ -3,13 +3,19 @@
 #include "room.h"
 #include "worker.h"
 
+/*
+ * Work that is queued after a shutdown tends to bring more, one piece at a time. Workers then wait this long before
+ * they exit, so that a thread is not started for each piece.
+ */
+#define LINGER_NS (5 * MILLISECOND)
+
 static bool timers_lack_leader(struct heddle_pool *pool)
 {
 	return timers_due(&pool->timers) != HEDDLE_FOREVER && !idle_has_leader(&pool->idle);
 }
 
 /* Others have skipped their wake-ups because this worker was searching, so it passes the search on. */
-static void stop_searching(struct worker *worker, bool found_task)
+void heddle__worker_stop_searching(struct worker *worker, bool found_task)
 {
 	struct heddle_pool *const pool = worker->pool;
 
@@ -25,10 +31,11 @@ static void stop_searching(struct worker *worker, bool found_task)
 void heddle__worker_busy(struct worker *worker)
 {
 	if (worker->searching)
-		stop_searching(worker, false);
+		heddle__worker_stop_searching(worker, false);
 	if (worker->vacant) {
-		worker_withdraw(worker);
-		heddle__staff(worker->pool);
+		worker->vacant = false;
+		atomic_fetch_add_explicit(&worker->pool->load, 1, seq_cst);
+		staff_if_short(worker->pool, 1);
 	}
 }
 
@@ -75,10 +82,10 @@ static ALWAYS_INLINE bool run_queued_job(struct heddle_pool *pool, struct worker
 {
 	if (unlikely(!queue_pop(&pool->queue, job)))
 		return false;
-	/* The job took the vacancy when it was queued. */
+	/* The job's unit of load is now the worker's. */
 	worker->vacant = false;
 	if (unlikely(worker->searching))
-		stop_searching(worker, true);
+		heddle__worker_stop_searching(worker, true);
 	room_made(pool);
 	PAUSE("dequeued");
 	job_run(pool, worker, job);
@@ -151,34 +158,42 @@ static void park(struct worker *worker, int64_t deadline_ns)
 	idler->now_ns = clock_now();
 	/* The next timer will need another leader. Waking it now, ahead of time, keeps that off this timer's path. */
 	if (sleeps && heddle__idle_woke_early(&pool->idle, idler) && heddle__timers_count(&pool->timers) > 1) {
-		stop_searching(worker, false);
+		heddle__worker_stop_searching(worker, false);
 		worker_search(worker);
 	}
 }
 
-/* Retires the worker if it has idled long enough. Otherwise returns when to think about that again. */
+static int64_t keep_alive(const struct heddle_pool *pool, bool drained)
+{
+	if (drained)
+		return atomic_load_explicit(&pool->has_late_work, relaxed) ? LINGER_NS : 0;
+	return atomic_load_explicit(&pool->keep_alive_ns, relaxed);
+}
+
+/* Retires the worker and returns 0 if it has idled long enough. Otherwise returns when to think about that again. */
 static int64_t consider_retiring(struct worker *worker)
 {
 	struct heddle_pool *const pool = worker->pool;
-	const unsigned keep = atomic_load_explicit(&pool->core_timeout, relaxed) ? 0 : pool_sizes(pool).core;
+	const uint64_t ctl = pool_ctl(pool);
+	const bool drained = ctl & CTL_DRAINED;
+	const unsigned keep = drained || atomic_load_explicit(&pool->core_timeout, relaxed) ? 0 : pool_sizes(pool).core;
 
-	if (ctl_workers(pool_ctl(pool)) <= keep)
+	if (ctl_workers(ctl) <= keep)
 		return HEDDLE_FOREVER;
 
-	const int64_t deadline_ns =
-		time_after(worker->idler.since_ns, atomic_load_explicit(&pool->keep_alive_ns, relaxed));
+	const int64_t deadline_ns = time_after(worker->idler.since_ns, keep_alive(pool, drained));
 
 	if (worker->idler.now_ns < deadline_ns)
 		return deadline_ns;
-	/* If only timers keep this worker, the cancel of the last one must wake it. Ask for that before looking. */
-	timers_watch_for_none(&pool->timers);
-	if (heddle__worker_retire(worker, keep))
+	/* If only timers keep this worker, the end of the last one must wake it. Ask for that before looking. */
+	if (heddle__timers_count(&pool->timers))
+		timers_watch_for_none(&pool->timers);
+	if (heddle__worker_retire(worker, keep, false))
 		return 0;
-	/* It may have left and come back, for a job that was promised a worker and is not queued yet. */
-	worker_offer(worker);
-	if (ctl_workers(pool_ctl(pool)) == 1 && heddle__timers_any(&pool->timers))
+	if (atomic_load_explicit(&pool->timers.watched, seq_cst) && heddle__timers_any(&pool->timers) &&
+	    !queue_size(&pool->queue) && ctl_workers(pool_ctl(pool)) <= workers_for_load(pool, 1))
 		return HEDDLE_FOREVER;
-	/* It was needed for a job, which another worker may take. */
+	/* It was needed for a job, which another worker may take; or too many threads are exiting. */
 	return worker->idler.now_ns + MILLISECOND;
 }
 
@@ -198,7 +213,7 @@ static ALWAYS_INLINE bool must_leave(const struct heddle_pool *pool)
 {
 	const uint64_t ctl = pool_ctl(pool);
 
-	return ctl_dismisses(ctl) || ctl_workers(ctl) > pool_sizes(pool).max;
+	return ctl_state(ctl) >= HEDDLE_STOP || ctl_workers(ctl) > pool_sizes(pool).max;
 }
 
 /* Returns when there may be something to do, or the worker has retired. */
@@ -209,6 +224,7 @@ static NEVER_INLINE void idle(struct worker *worker)
 	struct idler *const idler = &worker->idler;
 
 	begin_idling(worker);
+	heddle__timers_notice_none(pool);
 	heddle__pool_settle(pool);
 
 	const int64_t retire_ns = must_leave(pool) ? 0 : consider_retiring(worker);
@@ -222,7 +238,8 @@ static NEVER_INLINE void idle(struct worker *worker)
 	if (timers_due(&pool->timers) - TIMER_LOOKAHEAD_NS <= idler->now_ns &&
 	    (run_timer(worker, idler->now_ns) || timers_due(&pool->timers) <= idler->now_ns))
 		return;
-	if (spin == SPIN_TIRED)
+	/* Looking for a timer can call the thread factory, which ends the search. */
+	if (spin == SPIN_TIRED && worker->searching)
 		park(worker, min_i64(retire_ns, trim_ns));
 }
 
@@ -282,14 +299,15 @@ void heddle__work(struct worker *worker)
 
 	if (worker->has_first)
 		run_first(worker);
-	while (!worker->retired && !pool_inherited(pool)) {
+	while (heddle__worker && !pool_inherited(pool)) {
 		const uint64_t ctl = pool_ctl(pool);
 		const unsigned changes = atomic_load_explicit(&pool->changes, acquire);
 
-		if (unlikely(must_leave(pool)) &&
-		    heddle__worker_retire(worker, ctl_dismisses(pool_ctl(pool)) ? 0 : pool_sizes(pool).max))
-			return;
 		worker_offer(worker);
+		if (unlikely(must_leave(pool)) &&
+		    heddle__worker_retire(worker, ctl_state(pool_ctl(pool)) >= HEDDLE_STOP ? 0 : pool_sizes(pool).max,
+					  true))
+			return;
 		/* Timers and jobs take turns, so that neither starves the other. */
 		const bool jobs_first = timer_had_turn;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interrupt.h"
-#include "pool.h"
+#include "room.h"
 
 #define ACTIVITY_NAME_WORDS 6
 
@@ -23,9 +23,9 @@ struct worker {
 	/* The thread's own. */
 	struct heddle_pool *pool;
 	bool searching; /* counted as a searcher, or holds a post */
-	bool vacant;	/* counted in the pool's vacancies */
+	bool vacant;	/* its pool is elastic, and it is not counted in the load */
 	bool has_first;
-	bool retired; /* its count has become a hold */
+	bool working; /* past `on_worker_start` */
 	unsigned changes_seen;
 	struct job first;
 	struct frame frame;
@@ -40,48 +40,89 @@ struct worker {
 	struct interrupt interrupt;
 };
 
-/* The calling thread's, or NULL. */
+/* The calling thread's. NULL if it is no worker, or has retired. */
 extern THREAD_LOCAL struct worker *heddle__worker;
 
 /*
- * Starts a worker if there are fewer than `limit`, to run `first` unless that is NULL. Returns 1 if it did, 0 if the
- * limit or the state forbids it, or a negative errno.
+ * Starts a worker, to run `first` unless that is NULL, if there are fewer than `limit` and the pool is in no later
+ * state than `latest`. Returns 1 if it did, 0 if not, or a negative errno.
  */
-int heddle__start_worker(struct heddle_pool *pool, const struct job *first, unsigned limit);
+int heddle__start_worker(struct heddle_pool *pool, const struct job *first, unsigned limit, enum heddle_state latest);
 
 /*
- * Starts a worker if waiting work needs one. If none can be started and the pool has none, the work ends as discarded,
- * since nothing would ever run it. For a worker or a holder.
+ * Starts up to `count` workers, as far as waiting work needs them. If none can be started and the pool has none, the
+ * work ends as discarded, since nothing would ever run it. For a worker or a holder.
  */
-void heddle__staff(struct heddle_pool *pool);
+void heddle__staff(struct heddle_pool *pool, size_t count);
 
-/* Gives up the worker's place if more than `keep` remain and waiting work can do without it. */
-bool heddle__worker_retire(struct worker *worker, unsigned keep);
+/* How many workers the work that is waiting now is entitled to. */
+unsigned heddle__workers_needed(struct heddle_pool *pool);
+
+/*
+ * Retires a free worker if more than `keep` remain and waiting work can do without it. Unless `at_once`, it also stays
+ * while too many threads are still exiting. If this returns true, the record is no longer the caller's.
+ */
+bool heddle__worker_retire(struct worker *worker, unsigned keep, bool at_once);
+
+/* Joins the threads that have exited, unless another thread is doing so. After termination that leaves none. */
+void heddle__join_exited(struct heddle_pool *pool);
 
 /* Runs tasks until the worker has retired. */
 void heddle__work(struct worker *worker);
+
+/* Ends the worker's search, and passes it on if work is waiting. */
+void heddle__worker_stop_searching(struct worker *worker, bool found_task);
 
 /* Undoes worker_nearly_free(), and makes sure that someone else sees to any waiting work. */
 void heddle__worker_busy(struct worker *worker);
 
 void heddle__merge_workers(struct member *into, const struct member *from);
 
-/* How many workers a job in the queue is entitled to. */
+/* A worker that counts as free must not run user code, which may wait for work that is counting on it. */
+static inline void worker_before_callback(void)
+{
+	if (heddle__worker)
+		heddle__worker_busy(heddle__worker);
+}
+
+/* Nothing else of the pool's can run while the calling thread waits. */
+static inline bool is_only_worker_of(const struct heddle_pool *pool)
+{
+	return heddle__worker && heddle__worker->pool == pool && pool->config.fixed_size &&
+	       pool->config.max_workers == 1;
+}
+
+/* An elastic pool is entitled to a worker for each unit of load, and to `spare` more, up to max. Others have no load.
+ */
+static inline unsigned workers_for_load(const struct heddle_pool *pool, unsigned spare)
+{
+	return unlikely(pool->elastic)
+		       ? (unsigned)min_size(atomic_load_explicit(&pool->load, seq_cst) + spare, pool_sizes(pool).max)
+		       : spare;
+}
+
+/* Cheaper than heddle__workers_needed(), and no lower for a thread that has just added to the work or the load. */
 static inline unsigned workers_wanted(struct heddle_pool *pool)
 {
-	const struct sizes sizes = pool_sizes(pool);
+	const unsigned floor = pool_sizes(pool).floor;
 
-	if (unlikely(pool->elastic) && atomic_load_explicit(&pool->vacancies, seq_cst) < 0)
-		return sizes.max;
-	return sizes.floor;
+	if (likely(!pool->elastic))
+		return floor;
+	return (unsigned)max_i64(floor, workers_for_load(pool, timers_due(&pool->timers) != HEDDLE_FOREVER));
+}
+
+static inline void staff_if_short(struct heddle_pool *pool, size_t count)
+{
+	if (ctl_workers(pool_ctl(pool)) < workers_wanted(pool))
+		heddle__staff(pool, count);
 }
 
 /* Tells those who wait to submit that `count` more jobs fit. */
 static inline void offer_room(struct heddle_pool *pool, size_t count)
 {
 	if (pool->elastic)
-		atomic_fetch_add_explicit(&pool->vacancies, (long)count, seq_cst);
-	event_signal(&pool->room);
+		atomic_fetch_sub_explicit(&pool->load, count, seq_cst);
+	room_made(pool);
 }
 
 static inline void worker_offer(struct worker *worker)
@@ -90,13 +131,6 @@ static inline void worker_offer(struct worker *worker)
 		worker->vacant = true;
 		offer_room(worker->pool, 1);
 	}
-}
-
-static inline void worker_withdraw(struct worker *worker)
-{
-	if (worker->vacant)
-		atomic_fetch_sub_explicit(&worker->pool->vacancies, 1, seq_cst);
-	worker->vacant = false;
 }
 
 static inline void worker_search(struct worker *worker)

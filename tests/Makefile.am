@@ -21,6 +21,8 @@ test_sources = \
 	tests/admit.c \
 	tests/bulk.c \
 	tests/completions.c \
+	tests/deadlock.c \
+	tests/elastic.c \
 	tests/end.c \
 	tests/future.c \
 	tests/hook.c \
@@ -33,6 +35,7 @@ test_sources = \
 	tests/io_threads.c \
 	tests/ledger.c \
 	tests/ledger.h \
+	tests/memory.c \
 	tests/metrics.c \
 	tests/metrics_text.c \
 	tests/overload.c \
@@ -49,6 +52,8 @@ test_sources = \
 	tests/support.c \
 	tests/support.h \
 	tests/then.c \
+	tests/thread_cancel.c \
+	tests/thread_exit.c \
 	tests/timer.c \
 	tests/worked.c \
 	tests/worker.c

@@ -412,3 +412,78 @@ Test(bulk, BULK_6_END_3_no_comparator_sees_a_task_of_a_call_that_has_returned)
 	}
 	finish(pool);
 }
+
+static struct heddle_pool *closing;
+static atomic_uint leaves_reached;
+
+static int split_in_two(void *depth)
+{
+	const struct heddle_task half = {.run = split_in_two, .arg = (void *)((uintptr_t)depth - 1)};
+	struct heddle_result ends[2];
+
+	if (!depth)
+		return count_run(&leaves_reached);
+	CHECK_OK(heddle_invoke_all(closing, (struct heddle_task[]){half, half}, 2, HEDDLE_FOREVER, ends));
+	CHECK(ends[0].outcome == HEDDLE_SUCCEEDED && ends[1].outcome == HEDDLE_SUCCEEDED);
+	return 0;
+}
+
+static void shut_down_and_split(struct job *job)
+{
+	(void)job;
+	heddle_shutdown(closing);
+	split_in_two((void *)8);
+}
+
+Test(bulk, BULK_8_STOP_1_a_running_task_finishes_its_calls_after_a_shutdown)
+{
+	FOR_EACH_QUEUE (queue) {
+		leaves_reached = 0;
+		closing = pool_of(queue, 3);
+		ENDS(submit_all(closing, action_job(shut_down_and_split, NULL), 1), HEDDLE_SUCCEEDED);
+		CHECK_EQ(leaves_reached, 256);
+		finish(closing);
+	}
+}
+
+static void invoke_three(struct job *caller)
+{
+	struct job *jobs = caller->context;
+
+	CHECK_OK(heddle_invoke_all(closing, tasks_of(jobs, 3), 3, HEDDLE_FOREVER, NULL));
+	for (int i = 0; i < 3; i++)
+		jobs[i].accepted = true;
+}
+
+Test(bulk, BULK_8_ADMIT_7_such_a_call_gets_back_the_workers_that_the_shutdown_dismissed)
+{
+	FOR_EACH_QUEUE (queue) {
+		struct job *jobs = held_jobs(3), *caller = action_job(invoke_three, jobs);
+
+		closing = pool_of(queue, 4);
+		caller->held = true;
+		CHECK_EQ(heddle_pool_prestart_all(closing), 4);
+		start_all(closing, caller, 1);
+		heddle_shutdown(closing);
+		EVENTUALLY(stats_of(closing).workers == 1);
+		CHECK_EQ(heddle_invoke_all(closing, &(struct heddle_task){.run = do_nothing}, 1, HEDDLE_FOREVER, NULL),
+			 -ESHUTDOWN);
+		let_go(caller, 1);
+		EVENTUALLY(jobs[0].running && jobs[1].running && jobs[2].running);
+		finish(closing);
+	}
+}
+
+Test(bulk, BULK_8_REJECT_5_a_workers_own_tasks_are_not_lost_to_eviction)
+{
+	struct job *jobs = held_jobs(3);
+
+	closing = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	CHECK_OK(heddle_pool_set_reject(closing, HEDDLE_REJECT_DISCARD_OLDEST, NULL));
+	submit_all(closing, action_job(invoke_three, jobs), 1);
+	EVENTUALLY(jobs[0].running);
+	submit_all(closing, new_jobs(2 * ROOM), 2 * ROOM);
+	let_go(jobs, 3);
+	ALL_END(jobs, 3, HEDDLE_SUCCEEDED);
+	finish(closing);
+}

@@ -143,12 +143,6 @@ Test(metrics_text, the_dump_names_the_task_that_holds_up_shutdown)
 	finish(pool);
 }
 
-static int pass_gate(void *gate)
-{
-	gate_pass(gate);
-	return 0;
-}
-
 Test(metrics_text, an_unnamed_task_goes_by_its_body_and_is_not_charged_for_idle_time)
 {
 	struct heddle_pool *pool = named_pool("web", 1);

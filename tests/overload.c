@@ -295,6 +295,47 @@ Test(overload, OVERLOAD_3_back_pressure_loses_no_task_and_no_wake_up)
 	}
 }
 
+Test(overload, OVERLOAD_3_waiters_get_in_by_turns_and_are_woken_only_for_their_own)
+{
+	for (size_t room = 0; room < 2; room++) {
+		struct job *waiting[8];
+
+		fill_pool(room);
+		for (size_t i = 0; i < LENGTH(waiting); i++)
+			waiting[i] = wait_for_room();
+
+		const struct job *last = waiting[LENGTH(waiting) - 1];
+		struct job *running = blocker, *next = room ? queued : NULL;
+
+		EVENTUALLY(threads_stay_asleep(last, 1, MOMENT));
+		const uint64_t switches = thread_switches(last->thread);
+
+		for (size_t i = 0; i < LENGTH(waiting); i++) {
+			CHECK_EQ(thread_switches(last->thread), switches);
+			let_go(running, 1);
+			/* Nor can a thread that never waits take the place. */
+			while (!waiting[i]->dones)
+				CHECK_EQ(heddle_try_submit(full, &(struct heddle_task){.run = do_nothing}, NULL),
+					 -EAGAIN);
+			running = room ? next : waiting[i]->context;
+			next = waiting[i]->context;
+		}
+		finish_both();
+	}
+}
+
+Test(overload, OVERLOAD_3_a_waiter_that_gives_up_passes_its_turn_on)
+{
+	fill_pool(1);
+	struct job *first = wait_for_room(), *second = wait_for_room();
+
+	CHECK_EQ(heddle_future_cancel(first->future, true), -EINPROGRESS);
+	ENDS(first, HEDDLE_CANCELLED);
+	let_go(blocker, 1);
+	ENDS(second, HEDDLE_SUCCEEDED);
+	finish_both();
+}
+
 Test(overload, OVERLOAD_4_try_submit_never_meets_the_policy)
 {
 	for (size_t room = 0; room < 2; room++) {

@@ -356,3 +356,24 @@ Test(queue, QUEUE_4_a_worker_inside_a_timer_is_not_waiting)
 	ENDS(submit_all(pool, new_jobs(1), 1), HEDDLE_SUCCEEDED);
 	finish(pool);
 }
+
+Test(queue, QUEUE_6_removals_from_the_back_of_a_long_queue_keep_the_rest_in_order)
+{
+	FOR_EACH_HOLDING_QUEUE (queue) {
+		const size_t count = 20000, kept = 100;
+		struct heddle_config config = config_of(queue, 1, 1);
+
+		config.capacity = count;
+		struct heddle_pool *pool = create_pool(config);
+		struct job *blocker = occupy(pool, 1), *jobs = submit_all(pool, new_jobs(count), count);
+
+		for (size_t i = count - 1; i-- > kept;)
+			CHECK_OK(remove_job(pool, &jobs[i]));
+		CHECK_EQ(stats_of(pool).queued, kept + 1);
+		let_go(blocker, 1);
+		RUN_IN_ORDER(jobs, kept);
+		ENDS(&jobs[count - 1], HEDDLE_SUCCEEDED);
+		CHECK_GE(jobs[count - 1].start_turn, jobs[kept - 1].start_turn);
+		finish(pool);
+	}
+}

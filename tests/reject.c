@@ -234,3 +234,32 @@ Test(reject, REJECT_6_a_custom_policy_cannot_run_or_discard_after_shutdown)
 	CHECK_EQ(full.queued->dones, 0);
 	finish(full.pool);
 }
+
+static atomic_uint evictions;
+
+static void count_eviction(const struct heddle_task *task, enum heddle_outcome outcome, void *context)
+{
+	(void)task, (void)outcome, (void)context;
+	evictions++;
+}
+
+static void submit_a_thousand(void *pool)
+{
+	for (int i = 0; i < 1000; i++)
+		CHECK_OK(heddle_execute(pool, do_nothing, NULL));
+}
+
+Test(reject, REJECT_5_QUEUE_1_submitters_that_evict_at_once_leave_the_queue_exactly_full)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 1, 1);
+
+	config.reject = HEDDLE_REJECT_DISCARD_OLDEST;
+	config.on_drop = count_eviction;
+	struct heddle_pool *pool = create_pool(config);
+
+	occupy(pool, 1);
+	run_together(4, submit_a_thousand, pool);
+	CHECK_EQ(stats_of(pool).queued, ROOM);
+	CHECK_EQ(evictions, 4000 - ROOM);
+	finish(pool);
+}

@@ -100,12 +100,6 @@ Test(sized, longer_tasks_run_if_their_new_fields_are_zero)
 	submit_in_every_way(sizeof(struct heddle_task) + 16);
 }
 
-static int pass_gate(void *gate)
-{
-	gate_pass(gate);
-	return 0;
-}
-
 Test(sized, a_task_is_handed_back_into_a_shorter_struct)
 {
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);

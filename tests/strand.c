@@ -182,20 +182,45 @@ Test(strand, STRAND_3_on_a_bounded_pool_a_strand_holds_as_many_as_the_queue)
 	finish(pool);
 }
 
-Test(strand, STRAND_3_END_1_evicting_a_strand_discards_its_waiting_tasks)
+Test(strand, STRAND_3_REJECT_5_a_strand_is_never_evicted)
 {
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
 	struct heddle_strand *strand = strand_on(pool);
 	struct job *blocker = occupy(pool, 1), *jobs = put_all(strand, new_jobs(3), 3);
 
 	CHECK_OK(heddle_pool_set_reject(pool, HEDDLE_REJECT_DISCARD_OLDEST, NULL));
-	submit_all(pool, new_jobs(2 * ROOM), 2 * ROOM);
-	heddle_purge(pool);
+	struct job *plain = submit_all(pool, new_jobs(2 * ROOM), 2 * ROOM);
+
 	let_go(blocker, 1);
-	ALL_END_UNRUN(jobs, 3, HEDDLE_DISCARDED);
-	ENDS(put_all(strand, new_jobs(1), 1), HEDDLE_SUCCEEDED);
+	RUN_IN_ORDER(jobs, 3);
+	ALL_END_UNRUN(plain, ROOM + 1, HEDDLE_DISCARDED);
+	RUN_IN_ORDER(plain + ROOM + 1, ROOM - 1);
 	heddle_strand_release(strand);
 	finish(pool);
+}
+
+Test(strand, STRAND_2_TIMER_16_a_due_timer_or_a_more_urgent_task_goes_before_the_next_task)
+{
+	FOR_EACH_QUEUE (queue) {
+		for (int variant = 0; variant < (queue == HEDDLE_QUEUE_PRIORITY ? 3 : 2); variant++) {
+			struct heddle_pool *pool = pool_of(queue, 1);
+			struct heddle_strand *strand = strand_on(pool);
+			struct job *jobs = new_jobs(3), *urgent = new_jobs(1);
+
+			jobs[0].held = true;
+			urgent->task.priority = -1;
+			put_all(strand, jobs, 3);
+			EVENTUALLY(jobs[0].runs);
+			CHECK_OK(variant == 2 ? submit(pool, urgent) : schedule(pool, urgent, 0));
+			if (variant == 1)
+				heddle_shutdown(pool);
+			let_go(jobs, 1);
+			RUN_IN_ORDER(jobs, 3);
+			CHECK(urgent->runs && urgent->start_turn < jobs[1].start_turn);
+			heddle_strand_release(strand);
+			finish(pool);
+		}
+	}
 }
 
 Test(strand, STRAND_4_shutdown_lets_a_strand_finish)

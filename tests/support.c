@@ -123,6 +123,12 @@ void gate_open(struct gate *gate)
 	syscall(SYS_futex, &gate->open, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+int pass_gate(void *gate)
+{
+	gate_pass(gate);
+	return 0;
+}
+
 void hold_worker(unsigned number, void *gate)
 {
 	(void)number;

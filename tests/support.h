@@ -71,6 +71,8 @@ struct gate {
 
 void gate_pass(struct gate *gate);
 void gate_open(struct gate *gate);
+/* A task body. */
+int pass_gate(void *gate);
 /* Hooks that wait at the gate that is the pool's context. */
 void hold_worker(unsigned number, void *gate);
 void hold_before_run(const struct heddle_task *task, void *gate);

@@ -107,7 +107,7 @@ Test(then, THEN_3_HOOK_2_no_hook_runs_after_termination)
 	struct job *seen = follow(early, pool, new_jobs(1)), *unseen = follow(late, pool, new_jobs(1));
 	struct job *blocker = occupy(pool, 1);
 
-	heddle_shutdown(pool);
+	stop_pool(pool);
 	CHECK_OK(heddle_future_complete(early, 0));
 	let_go(blocker, 1);
 	CHECK_OK(heddle_pool_destroy(pool));
@@ -181,9 +181,8 @@ static void end_link(void *position, enum heddle_outcome outcome, int status)
 }
 
 /* A chain that unwound by recursion would overflow this thread's stack, or the workers'. */
-static void run_chain(enum heddle_outcome outcome)
+static void run_chain(struct heddle_config config, void (*meanwhile)(struct heddle_pool *), enum heddle_outcome outcome)
 {
-	struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 2, 2);
 	struct heddle_future *promise = new_promise(), *last = heddle_future_retain(promise);
 	struct heddle_pool *pool = create_pool(config);
 
@@ -194,8 +193,8 @@ static void run_chain(enum heddle_outcome outcome)
 		CHECK_OK(heddle_future_then(previous, pool, &task, &last));
 		heddle_future_release(previous);
 	}
-	if (outcome == HEDDLE_DISCARDED)
-		heddle_shutdown(pool);
+	if (meanwhile)
+		meanwhile(pool);
 	CHECK_OK(heddle_future_complete(promise, 0));
 	CHECK_OK(heddle_future_wait(last, 2 * PATIENCE));
 	CHECK_EQ(heddle_future_outcome(last), outcome);
@@ -207,12 +206,87 @@ static void run_chain(enum heddle_outcome outcome)
 
 Test(then, THEN_5_a_long_chain_runs_in_order)
 {
-	run_chain(HEDDLE_SUCCEEDED);
+	run_chain(config_of(HEDDLE_QUEUE_BOUNDED, 2, 2), NULL, HEDDLE_SUCCEEDED);
 }
 
 Test(then, THEN_5_a_long_chain_is_discarded_without_recursion)
 {
-	run_chain(HEDDLE_DISCARDED);
+	run_chain(config_of(HEDDLE_QUEUE_BOUNDED, 2, 2), heddle_shutdown, HEDDLE_DISCARDED);
+}
+
+Test(then, THEN_5_WORKER_8_a_long_chain_with_no_thread_is_discarded_without_recursion)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 2, 2);
+
+	config.start_thread = rationed_factory;
+	run_chain(config, NULL, HEDDLE_DISCARDED);
+}
+
+Test(then, THEN_3_STOP_1_continuations_that_fall_due_during_a_shutdown_run)
+{
+	FOR_EACH_QUEUE (queue) {
+		struct heddle_pool *pool = pool_of(queue, 3);
+		struct heddle_future *promise = new_promise(), *never = new_promise();
+		struct job *source = occupy(pool, 1), *chain = new_jobs(50), *beside = held_jobs(2);
+		struct job *stranded = follow(never, pool, new_jobs(1));
+
+		for (int i = 0; i < 50; i++)
+			follow(i ? chain[i - 1].future : source->future, pool, &chain[i]);
+		follow(promise, pool, &beside[0]);
+		follow(promise, pool, &beside[1]);
+		heddle_shutdown(pool);
+		EVENTUALLY(stats_of(pool).workers == 1);
+		CHECK_OK(heddle_future_complete(promise, 0));
+		EVENTUALLY(beside[0].running && beside[1].running);
+		let_go(beside, 2);
+		let_go(source, 1);
+		CHECK_OK(heddle_pool_destroy(pool));
+		RUN_IN_ORDER(chain, 50);
+		heddle_future_release(promise);
+		heddle_future_release(never);
+		ENDS_UNRUN(stranded, HEDDLE_DISCARDED);
+		finish(NULL);
+	}
+}
+
+Test(then, THEN_4_STOP_2_a_stop_hands_back_a_continuation_that_was_queued_after_the_shutdown)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	struct heddle_future *promise = new_promise();
+	struct job *job = follow(promise, pool, new_jobs(1));
+
+	occupy(pool, 1);
+	heddle_shutdown(pool);
+	heddle_future_release(promise);
+	CHECK_EQ(stop_pool(pool), 1);
+	CHECK_EQ(job->hand_backs, 1);
+	finish(pool);
+}
+
+Test(then, THEN_2_REJECT_5_a_submission_evicts_one_task_and_no_continuation)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	struct job *ended = submit_all(pool, new_jobs(1), 1), *blocker = occupy(pool, 1);
+	struct job *continuations = new_jobs(4 * ROOM), *plain = new_jobs(5);
+
+	CHECK_OK(heddle_pool_set_reject(pool, HEDDLE_REJECT_DISCARD_OLDEST, NULL));
+	for (int i = 0; i < 4 * ROOM; i++) {
+		follow(ended->future, pool, &continuations[i]);
+		if (i == 2)
+			submit_all(pool, plain, 2);
+	}
+	for (int i = 0; i < 3; i++) {
+		submit_all(pool, &plain[2 + i], 1);
+		CHECK(plain[i].dones && !plain[i + 1].dones);
+	}
+	/* With nothing older to evict, the new task goes. */
+	CHECK_OK(remove_job(pool, &plain[3]));
+	CHECK_OK(remove_job(pool, &plain[4]));
+	ENDS_UNRUN(submit_all(pool, new_jobs(1), 1), HEDDLE_DISCARDED);
+	let_go(blocker, 1);
+	ALL_END_UNRUN(plain, 3, HEDDLE_DISCARDED);
+	RUN_IN_ORDER(continuations, 4 * ROOM);
+	finish(pool);
 }
 
 Test(then, THEN_2_ADMIT_7_continuations_get_the_workers_that_the_pool_may_have)

@@ -5,7 +5,7 @@
  * Neither call returns while one of its tasks is running, so arguments may live on the caller's stack. Unless a call
  * returns -EINVAL, -ENOMEM or -ECHILD before it begins, every task of the list ends once and has its `done` called,
  * submitted or not. A worker that calls them on its own pool runs tasks of the list itself, so it cannot deadlock the
- * pool and is never refused for lack of room.
+ * pool and is never refused for lack of room. Nor does a shutdown refuse the calls of the pool's running tasks.
  */
 #pragma once
 

@@ -27,7 +27,7 @@ HEDDLE_API int heddle_completions_create(struct heddle_completions **completions
 
 /**
  * Destroys the queue and forgets the completions that are not yet taken. It does not wait: tasks that are still tied go
- * on, and the descriptor is closed when the last of them ends. NULL is fine.
+ * on, and the descriptor is closed when the last that was submitted through the queue ends. NULL is fine.
  */
 HEDDLE_API void heddle_completions_destroy(struct heddle_completions *completions);
 

@@ -16,7 +16,9 @@ HEDDLE_API int heddle_future_then_sized(struct heddle_future *future, struct hed
 
 /**
  * Waits for the end of the task, and leaves the task alone. Returns 0 once it has ended, whatever the timeout or
- * interrupt. Errors: -ETIMEDOUT, -EINTR, and -EDEADLK from the task itself.
+ * interrupt. Errors: -ETIMEDOUT, -EINTR, and -EDEADLK from the task itself. Unless it only polls, a wait also gives
+ * -EDEADLK if only the caller's thread could run the task: a later one of its strand, or one of its pool if that is
+ * fixed at one worker.
  */
 HEDDLE_API int heddle_future_wait(struct heddle_future *future, int64_t timeout_ns);
 
@@ -25,7 +27,7 @@ HEDDLE_API int heddle_future_wait_all(struct heddle_future *const *futures, size
 
 /**
  * Waits until one of `count` futures has ended, and stores the lowest index of those that have. `index` may be NULL.
- * Errors: -ETIMEDOUT, -EINTR, -EINVAL (also for an empty set), -ENOMEM, and -EDEADLK if all are the caller's own.
+ * Errors: -ETIMEDOUT, -EINTR, -EINVAL (also for an empty set), -ENOMEM, and -EDEADLK if each would give that.
  */
 HEDDLE_API int heddle_future_wait_any(struct heddle_future *const *futures, size_t count, int64_t timeout_ns,
 				      size_t *index);
@@ -75,9 +77,9 @@ HEDDLE_API int heddle_future_complete(struct heddle_future *future, int status);
 
 /**
  * Submits `task` to `pool` when `future` ends, whatever its outcome, with no thread blocked meanwhile. The task is
- * accepted now, so it is queued even beyond the pool's capacity and never meets the rejection policy. If the pool has
- * been shut down or destroyed by then, it ends as discarded. `next` receives its future and may be NULL. Errors:
- * -ESHUTDOWN, -EINVAL and -ENOMEM.
+ * accepted now, so it is queued even beyond the pool's capacity and never meets the rejection policy. It runs during a
+ * shutdown too. If the pool has been stopped or has terminated by then, it ends as discarded. `next` receives its
+ * future and may be NULL. Errors: -ESHUTDOWN, -EINVAL and -ENOMEM.
  */
 static inline int heddle_future_then(struct heddle_future *future, struct heddle_pool *pool,
 				     const struct heddle_task *task, struct heddle_future **next)

@@ -111,9 +111,10 @@ static inline int heddle_submit(struct heddle_pool *pool, const struct heddle_ta
 }
 
 /**
- * Like heddle_submit(), but waits for room in place of calling the rejection policy. Further errors: -ETIMEDOUT and
- * -EINTR. With a timeout <= 0 it is heddle_try_submit(). A thread that keeps meeting a full queue is woken once half of
- * it is free, or after 5 ms for any room.
+ * Like heddle_submit(), but waits for room in place of calling the rejection policy. Further errors: -ETIMEDOUT,
+ * -EINTR, and -EDEADLK from the worker of a pool that is fixed at one. With a timeout <= 0 it is heddle_try_submit().
+ * Waiting threads get in by order of arrival. A lone thread that keeps meeting a full queue is woken once half of it is
+ * free, or after 5 ms for any room.
  */
 static inline int heddle_submit_wait(struct heddle_pool *pool, const struct heddle_task *task, int64_t timeout_ns,
 				     struct heddle_future **future)
@@ -144,9 +145,10 @@ static inline int heddle_submit_batch(struct heddle_pool *pool, const struct hed
 }
 
 /**
- * Hands back one queued task with this body and argument, the oldest in a FIFO, and frees its room. Its `done` is not
- * called and its future ends as cancelled. `task` may be NULL. It searches the queue, and workers take nothing from the
- * queue meanwhile. Errors: -ENOENT for a running or absent task, a timer, or a task of a strand or a bulk call.
+ * Hands back one queued task with this body and argument, and frees its room. Its `done` is not called and its future
+ * ends as cancelled. `task` may be NULL. It searches the queue from both ends, 64 tasks at a time and the oldest first,
+ * and workers take nothing from the queue meanwhile. Errors: -ENOENT for a running or absent task, a timer, or a task
+ * of a strand or a bulk call.
  */
 static inline int heddle_remove(struct heddle_pool *pool, heddle_fn *run, const void *arg, struct heddle_task *task)
 {
@@ -156,7 +158,7 @@ static inline int heddle_remove(struct heddle_pool *pool, heddle_fn *run, const 
 /** Frees the room that cancelled tasks hold in the queue, keeping the order of the rest. Returns how many. */
 HEDDLE_API size_t heddle_purge(struct heddle_pool *pool);
 
-/** Refuses new tasks and lets the accepted ones finish. It does not wait. */
+/** Refuses new tasks and lets the accepted ones finish, with their bulk calls and continuations. It does not wait. */
 HEDDLE_API void heddle_shutdown(struct heddle_pool *pool);
 
 /**

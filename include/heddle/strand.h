@@ -4,7 +4,7 @@
  *
  * A strand holds no worker while it waits, and takes turns with the pool's other work. Each task sees the writes of the
  * one before it. A strand with tasks takes one entry of the pool's queue, even beyond the capacity. In a priority queue
- * the entry ranks as its next task does. Evicting it discards all the strand's waiting tasks.
+ * the entry ranks as its next task does. It is never evicted.
  */
 #pragma once
 

@@ -64,6 +64,13 @@ struct heddle_task {
  */
 HEDDLE_API bool heddle_interrupted(void);
 
+/**
+ * Inside a task on a worker: a number that no other live worker of the pool has, for indexing scratch space. A worker
+ * takes the lowest free one when it starts and keeps it, so it is below the largest `max_workers` that the pool has
+ * had. Otherwise -1. A task that runs inside another one's call gets that one's, even if it is another pool's.
+ */
+HEDDLE_API int heddle_worker_index(void);
+
 /** Sleeps for at least `ns`. Returns 0, or -EINTR when the calling task is interrupted; signals do not shorten it. */
 HEDDLE_API int heddle_sleep(int64_t ns);
 

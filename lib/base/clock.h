@@ -1,6 +1,7 @@
 /* Monotonic time in nanoseconds. Deadlines are absolute and saturate at HEDDLE_FOREVER, which never comes. */
 #pragma once
 
+#include "base/cancellation.h"
 #include "base/compiler.h"
 #include "base/testing.h"
 
@@ -53,6 +54,13 @@ static inline bool deadline_passed(int64_t deadline_ns)
 	return deadline_ns != HEDDLE_FOREVER && (deadline_ns == 0 || clock_now() >= deadline_ns);
 }
 
+/* The same, for a path so hot that it reads the precise clock only when the deadline is near. */
+static inline bool deadline_passed_cheaply(int64_t deadline_ns)
+{
+	return unlikely(deadline_ns != HEDDLE_FOREVER) && clock_coarse() >= deadline_ns - COARSE_LAG_NS &&
+	       clock_now() >= deadline_ns;
+}
+
 static inline struct timespec *to_timespec(int64_t ns, struct timespec *time)
 {
 	time->tv_sec = (time_t)min_i64(ns / SECOND, INT32_MAX);
@@ -87,8 +95,12 @@ static inline void stall(unsigned round)
 {
 	struct timespec time;
 
-	if (round < 4)
+	if (round < 4) {
 		cpu_relax(4U << round);
-	else
-		nanosleep(to_timespec(round < 10 ? (16 * MICROSECOND) << (round - 4) : MILLISECOND, &time), NULL);
+		return;
+	}
+
+	DEFER_CANCELLATION;
+
+	nanosleep(to_timespec(round < 10 ? (16 * MICROSECOND) << (round - 4) : MILLISECOND, &time), NULL);
 }

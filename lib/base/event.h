@@ -19,14 +19,20 @@ static inline unsigned event_prepare(atomic_uint *event)
 	return atomic_fetch_or_explicit(event, EVENT_WAITERS, seq_cst) | EVENT_WAITERS;
 }
 
-/* Ends every sleep on an earlier value of the word, begun or not. */
-static inline void event_kick(atomic_uint *event)
+/* Keeps sleeps on an earlier value of the word from beginning. A wake must follow, for those that have begun. */
+static inline void event_advance(atomic_uint *event)
 {
 	unsigned seen = atomic_load_explicit(event, relaxed);
 
 	while (!atomic_compare_exchange_weak_explicit(event, &seen, (seen + EVENT_KICK) & ~EVENT_WAITERS, seq_cst,
 						      relaxed))
 		;
+}
+
+/* Ends every sleep on an earlier value of the word, begun or not. */
+static inline void event_kick(atomic_uint *event)
+{
+	event_advance(event);
 	heddle__word_wake(event, INT_MAX);
 }
 

@@ -31,21 +31,33 @@ static inline bool job_is_bare(const struct job *job)
 	       !job->task.start_within_ns;
 }
 
-/* The values of *place that are not an index into the heap. */
+/* The values of *place that are not an index into the sorted store. */
 #define PLACE_NONE SIZE_MAX
 #define PLACE_WITHDRAWN (SIZE_MAX - 1)
 
 /* Negative when `a` goes first. */
 typedef int job_compare_fn(const struct job *a, const struct job *b, void *context);
 
-enum job_verdict {
-	JOB_KEEP,
-	JOB_TAKE,
-	JOB_TAKE_AND_STOP,
-};
-
 /* Decides whether a job leaves its queue. It runs with the queue's consumers held up, so it runs no user code. */
-typedef enum job_verdict job_filter_fn(const struct job *job, void *context);
+typedef bool job_filter_fn(const struct job *job, void *context);
+
+/* A search looks at this many jobs from one end of a queue, and then as many from the other. */
+#define SEARCH_BLOCK 64
+
+/* The index, among `count` jobs, that a search from both ends looks at in step `step`. It begins with the oldest. */
+static inline size_t search_order(size_t step, size_t count)
+{
+	const size_t block = step / SEARCH_BLOCK;
+	const size_t depth = block / 2 * SEARCH_BLOCK + step % SEARCH_BLOCK;
+
+	return block % 2 ? count - 1 - depth : depth;
+}
+
+/* When a claim for room in a queue is refused. */
+struct claim_rules {
+	size_t limit; /* once the queue holds this many jobs */
+	bool late;    /* unless this is set, once the queue is closed; and always once it is sealed */
+};
 
 struct queue_shape {
 	size_t capacity;	 /* SIZE_MAX for none */

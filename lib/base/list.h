@@ -24,6 +24,25 @@ static inline void list_unlink(const struct link *link)
 		link->next->from = link->from;
 }
 
+/* A list in order of arrival, from which any member can leave. Zero is an empty one. It cannot be moved. */
+struct fifo {
+	struct link *first;
+	struct link **end; /* valid while `first` is set */
+};
+
+static inline void fifo_append(struct fifo *fifo, struct link *link)
+{
+	list_push(fifo->first ? fifo->end : &fifo->first, link);
+	fifo->end = &link->next;
+}
+
+static inline void fifo_remove(struct fifo *fifo, const struct link *link)
+{
+	if (!link->next)
+		fifo->end = link->from;
+	list_unlink(link);
+}
+
 /* Moves the chain from `first` to `end`, reversed, in front of `rest`. The result is linked by `next` alone. */
 static inline struct link *list_reverse(struct link *first, const struct link *end, struct link *rest)
 {

@@ -3,7 +3,10 @@
  * arrival order. A push appends to the newest run of its priority if a table still knows it, and a pop that
  * leaves the run non-empty does not touch the heap. With a comparator every job is its own run.
  *
- * A heap entry has the priority as its key, and the run's arrival number above its first node as its number.
+ * A heap entry has the priority as its key, and the run's arrival number above its first node as its number. With a
+ * comparator the key only sets withdrawn jobs (-1) before the others (0).
+ *
+ * A run is linked one way, so a job that is removed from it leaves a tombstone, until those outnumber the jobs.
  */
 #include "base/sorted.h"
 
@@ -19,26 +22,17 @@ struct sorted_run {
 	uint32_t last; /* 0 for none */
 };
 
-/* A job less its priority, which the run keeps. A free node's note links the free list. */
-struct sorted_node {
-	uint64_t note;
-	char before_priority[offsetof(struct heddle_task, priority)];
-	char after_priority[sizeof(struct heddle_task) - offsetof(struct heddle_task, start_within_ns)];
-};
+/* The note of a node that has no job. That of a free node also has the number of the next free one. */
+#define NO_JOB (UINT64_C(1) << 63)
 
 static uint32_t node_of(struct heap_entry entry)
 {
 	return (uint32_t)entry.number;
 }
 
-static void load_job(const struct sorted *sorted, uint32_t index, int64_t priority, struct job *job)
+static bool has_job(const struct sorted *sorted, uint32_t index)
 {
-	const struct sorted_node *const node = &sorted->nodes[index];
-
-	job->note = node->note;
-	memcpy(&job->task, node->before_priority, sizeof(node->before_priority));
-	job->task.priority = priority;
-	memcpy(&job->task.start_within_ns, node->after_priority, sizeof(node->after_priority));
+	return !(sorted->nodes[index].note & NO_JOB);
 }
 
 static bool arrived_before(struct heap *heap, struct heap_entry a, struct heap_entry b)
@@ -56,60 +50,44 @@ static void forget_index(struct heap *heap, struct heap_entry entry, size_t inde
 
 static const struct heap_rules by_priority = {4, arrived_before, forget_index};
 
-/*
- * With a comparator the key only sets withdrawn jobs (-1) before the others (0), and a node's successor is unused. The
- * priority, which the comparator may read, then lives in an array of its own.
- */
-static int64_t *priorities(const struct sorted *sorted)
-{
-	return (int64_t *)(void *)(sorted->successors + sorted->heap.capacity);
-}
-
-static void load_entry(const struct sorted *sorted, struct heap_entry entry, struct job *job)
-{
-	load_job(sorted, node_of(entry), sorted->compare ? priorities(sorted)[node_of(entry)] : entry.key, job);
-}
-
 static bool compares_before(struct heap *heap, struct heap_entry a, struct heap_entry b)
 {
 	const struct sorted *const sorted = container_of(heap, struct sorted, heap);
-	struct job first, second;
-	int order = 0;
+	const int order =
+		a.key ? 0 : sorted->compare(&sorted->nodes[node_of(a)], &sorted->nodes[node_of(b)], sorted->context);
 
-	if (a.key == 0) {
-		load_entry(sorted, a, &first);
-		load_entry(sorted, b, &second);
-		order = sorted->compare(&first, &second, sorted->context);
-	}
 	return order ? order < 0 : a.number < b.number;
 }
 
-static void note_place(struct heap *heap, struct heap_entry entry, size_t index)
+static void note_index(struct heap *heap, struct heap_entry entry, size_t index)
 {
-	struct job job;
-
-	load_entry(container_of(heap, struct sorted, heap), entry, &job);
-	if (!job.task.run && entry.key == 0)
-		*job.place = index;
+	container_of(heap, struct sorted, heap)->successors[node_of(entry)] = (uint32_t)index;
 }
 
-static const struct heap_rules by_comparator = {2, compares_before, note_place};
+static const struct heap_rules by_comparator = {2, compares_before, note_index};
+
+/* Tells the owner of a job that can be withdrawn which node has it, unless it has been withdrawn already. */
+static void set_place(const struct sorted *sorted, const struct job *job, size_t place)
+{
+	if (sorted->compare && !job->task.run && *job->place != PLACE_WITHDRAWN)
+		*job->place = place;
+}
 
 static size_t open_runs_for(size_t capacity)
 {
 	return min_size(capacity, MAX_OPEN_RUNS);
 }
 
-/* One mapping holds the nodes, their successors, their priorities and the open runs. */
+/* One mapping holds the nodes, their successors and the open runs. */
 static size_t mapping_bytes(size_t capacity)
 {
-	return capacity * (sizeof(struct sorted_node) + sizeof(uint32_t) + sizeof(int64_t)) +
-	       open_runs_for(capacity) * sizeof(struct sorted_run);
+	return capacity * (sizeof(struct job) + sizeof(uint32_t)) + open_runs_for(capacity) * sizeof(struct sorted_run);
 }
 
 void heddle__sorted_init(struct sorted *sorted, const struct queue_shape *shape)
 {
-	*sorted = (struct sorted){.used = 1, .compare = shape->compare, .context = shape->context};
+	*sorted = (struct sorted){
+		.used = 1, .first_job = 1, .end_of_jobs = 1, .compare = shape->compare, .context = shape->context};
 }
 
 void heddle__sorted_shrink(struct sorted *sorted)
@@ -125,7 +103,7 @@ void heddle__sorted_shrink(struct sorted *sorted)
 static int grow(struct sorted *sorted, size_t capacity)
 {
 	const struct sorted old = *sorted;
-	struct sorted_node *const nodes =
+	struct job *const nodes =
 		mmap(NULL, mapping_bytes(capacity), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (nodes == MAP_FAILED)
@@ -138,13 +116,11 @@ static int grow(struct sorted *sorted, size_t capacity)
 	}
 	sorted->nodes = nodes;
 	sorted->successors = (uint32_t *)(void *)(nodes + capacity);
-	sorted->open_runs = (struct sorted_run *)(void *)(priorities(sorted) + capacity);
+	sorted->open_runs = (struct sorted_run *)(void *)(sorted->successors + capacity);
 	sorted->run_mask = open_runs_for(capacity) - 1;
 	if (!old.nodes)
 		return 0;
 	memcpy(nodes, old.nodes, old.used * sizeof(*nodes));
-	if (sorted->compare)
-		memcpy(priorities(sorted), priorities(&old), old.used * sizeof(int64_t));
 	for (uint32_t index = 1; index < old.used; index++)
 		if (old.successors[index])
 			sorted->successors[index] = old.successors[index];
@@ -154,13 +130,14 @@ static int grow(struct sorted *sorted, size_t capacity)
 
 int heddle__sorted_reserve(struct sorted *sorted, size_t more)
 {
+	const size_t needed = sorted->count + sorted->tombstones + more;
 	size_t capacity = FIRST_CAPACITY;
 
-	if (likely(sorted->count + more < sorted->heap.capacity))
+	if (likely(needed < sorted->heap.capacity))
 		return 0;
-	if (sorted->count + more >= MAX_CAPACITY)
+	if (needed >= MAX_CAPACITY)
 		return -ENOMEM;
-	while (capacity <= sorted->count + more)
+	while (capacity <= needed)
 		capacity *= 2;
 	return grow(sorted, capacity);
 }
@@ -201,14 +178,16 @@ static void renumber(struct sorted *sorted)
 static uint32_t store_job(struct sorted *sorted, const struct job *job)
 {
 	const uint32_t index = sorted->free_list ? sorted->free_list : sorted->used++;
-	struct sorted_node *const node = &sorted->nodes[index];
 
 	if (sorted->free_list)
-		sorted->free_list = (uint32_t)node->note;
-	node->note = job->note;
-	memcpy(node->before_priority, &job->task, sizeof(node->before_priority));
-	memcpy(node->after_priority, &job->task.start_within_ns, sizeof(node->after_priority));
+		sorted->free_list = (uint32_t)sorted->nodes[index].note;
+	sorted->nodes[index] = *job;
 	sorted->count++;
+	if (index < sorted->first_job)
+		sorted->first_job = index;
+	if (index >= sorted->end_of_jobs)
+		sorted->end_of_jobs = index + 1;
+	set_place(sorted, job, index);
 	return index;
 }
 
@@ -227,7 +206,6 @@ void heddle__sorted_push(struct sorted *sorted, const struct job *job)
 		renumber(sorted);
 	entry.number = (uint64_t)sorted->arrivals++ << 32 | index;
 	if (sorted->compare) {
-		priorities(sorted)[index] = entry.key;
 		entry.key = !job->task.run && *job->place == PLACE_WITHDRAWN ? -1 : 0;
 		heap_push(&sorted->heap, &by_comparator, entry);
 	} else {
@@ -237,10 +215,10 @@ void heddle__sorted_push(struct sorted *sorted, const struct job *job)
 }
 
 /* Frees a node that follows `previous` in its run, or begins it if that is 0. Returns the node after it. */
-static uint32_t free_node(struct sorted *sorted, uint32_t index, uint32_t previous, int64_t priority)
+static uint32_t free_node(struct sorted *sorted, uint32_t index, uint32_t previous)
 {
-	const uint32_t next = sorted->successors[index];
-	struct sorted_run *const run = open_run(sorted, priority);
+	const uint32_t next = sorted->compare ? 0 : sorted->successors[index];
+	struct sorted_run *const run = open_run(sorted, sorted->nodes[index].task.priority);
 
 	if (next)
 		sorted->successors[index] = 0;
@@ -248,9 +226,17 @@ static uint32_t free_node(struct sorted *sorted, uint32_t index, uint32_t previo
 		sorted->successors[previous] = next;
 	if (run->last == index)
 		run->last = previous;
-	sorted->nodes[index].note = sorted->free_list;
+	if (has_job(sorted, index))
+		sorted->count--;
+	else
+		sorted->tombstones--;
+	sorted->nodes[index].note = NO_JOB | sorted->free_list;
 	sorted->free_list = index;
-	sorted->count--;
+	/* An empty store starts again, so that the order of the nodes is roughly that of arrival. */
+	if (!sorted->count && !sorted->tombstones) {
+		sorted->used = sorted->first_job = sorted->end_of_jobs = 1;
+		sorted->free_list = 0;
+	}
 	return next;
 }
 
@@ -259,80 +245,117 @@ static void set_first_node(struct heap_entry *entry, uint32_t index)
 	entry->number = entry->number - node_of(*entry) + index;
 }
 
+/* Frees the first node of the run at `index` in the heap. */
+static ALWAYS_INLINE void shorten_run(struct sorted *sorted, size_t index)
+{
+	struct heap_entry *const entry = &sorted->heap.entries[index];
+	const uint32_t next = free_node(sorted, node_of(*entry), 0);
+
+	if (next) {
+		set_first_node(entry, next);
+		__builtin_prefetch(&sorted->nodes[sorted->successors[next]]);
+	} else if (sorted->compare) {
+		heap_remove(&sorted->heap, &by_comparator, index);
+	} else {
+		heap_remove(&sorted->heap, &by_priority, index);
+	}
+}
+
 bool heddle__sorted_pop(struct sorted *sorted, struct job *job)
 {
 	if (!sorted->count)
 		return false;
-
-	struct heap_entry *const top = sorted->heap.entries;
-
-	load_entry(sorted, *top, job);
-	if (sorted->compare)
-		note_place(&sorted->heap, *top, PLACE_NONE);
-
-	const uint32_t next = free_node(sorted, node_of(*top), 0, top->key);
-
-	if (next) {
-		set_first_node(top, next);
-		__builtin_prefetch(&sorted->nodes[sorted->successors[next]]);
-	} else if (sorted->compare) {
-		heap_remove(&sorted->heap, &by_comparator, 0);
-	} else {
-		heap_remove(&sorted->heap, &by_priority, 0);
-	}
+	do {
+		*job = sorted->nodes[node_of(sorted->heap.entries[0])];
+		shorten_run(sorted, 0);
+	} while (unlikely(job->note & NO_JOB));
+	set_place(sorted, job, PLACE_NONE);
 	return true;
 }
 
-/* Returns true if the filter asked to stop. An emptied run is left with node 0. */
-static bool filter_run(struct sorted *sorted, struct heap_entry *entry, job_filter_fn *filter, void *context)
+static bool filter_takes(const struct sorted *sorted, uint32_t index, job_filter_fn *filter, void *context)
 {
-	enum job_verdict verdict = JOB_KEEP;
-	struct heap_entry cursor = *entry;
-	struct job job;
+	const struct job *const job = &sorted->nodes[index];
 
-	for (uint32_t previous = 0, index = node_of(*entry); index && verdict != JOB_TAKE_AND_STOP;) {
-		set_first_node(&cursor, index);
-		load_entry(sorted, cursor, &job);
-		/* The filter may free the place along with the job. rebuild() restores the places of those it keeps. */
-		if (sorted->compare)
-			note_place(&sorted->heap, cursor, PLACE_NONE);
-		verdict = filter(&job, context);
-		if (verdict == JOB_KEEP) {
+	/* The filter may free the place along with the job. */
+	set_place(sorted, job, PLACE_NONE);
+	if (filter(job, context))
+		return true;
+	set_place(sorted, job, index);
+	return false;
+}
+
+/* An emptied run is left with node 0. */
+static void filter_run(struct sorted *sorted, struct heap_entry *entry, job_filter_fn *filter, void *context)
+{
+	for (uint32_t previous = 0, index = node_of(*entry); index;) {
+		if (has_job(sorted, index) && !(filter && filter_takes(sorted, index, filter, context))) {
 			previous = index;
-			index = sorted->successors[index];
+			index = sorted->compare ? 0 : sorted->successors[index];
 			continue;
 		}
-		index = free_node(sorted, index, previous, entry->key);
+		index = free_node(sorted, index, previous);
 		if (!previous)
 			set_first_node(entry, index);
 	}
-	return verdict == JOB_TAKE_AND_STOP;
 }
 
-bool heddle__sorted_filter(struct sorted *sorted, job_filter_fn *filter, void *context)
+/* This also frees the tombstones, and with no filter only those. */
+void heddle__sorted_filter(struct sorted *sorted, job_filter_fn *filter, void *context)
 {
 	struct heap *const heap = &sorted->heap;
-	bool stopped = false;
 	size_t kept = 0;
 
 	for (size_t index = 0; index < heap->count; index++) {
-		stopped = stopped || filter_run(sorted, &heap->entries[index], filter, context);
+		filter_run(sorted, &heap->entries[index], filter, context);
 		if (node_of(heap->entries[index]))
 			heap->entries[kept++] = heap->entries[index];
 	}
-	if (kept != heap->count || sorted->compare) {
+	if (kept != heap->count) {
 		heap->count = kept;
 		rebuild(sorted);
 	}
-	return stopped;
+}
+
+static void remove_node(struct sorted *sorted, uint32_t index)
+{
+	if (sorted->compare) {
+		shorten_run(sorted, sorted->successors[index]);
+		return;
+	}
+	sorted->nodes[index].note = NO_JOB;
+	if (++sorted->tombstones > --sorted->count)
+		heddle__sorted_filter(sorted, NULL, NULL);
+}
+
+bool heddle__sorted_remove(struct sorted *sorted, job_filter_fn *filter, void *context, struct job *job)
+{
+	if (!sorted->count)
+		return false;
+	while (!has_job(sorted, sorted->first_job))
+		sorted->first_job++;
+	while (!has_job(sorted, sorted->end_of_jobs - 1))
+		sorted->end_of_jobs--;
+	for (size_t step = 0, count = sorted->end_of_jobs - sorted->first_job; step < count; step++) {
+		const uint32_t index = sorted->first_job + (uint32_t)search_order(step, count);
+
+		if (has_job(sorted, index) && filter_takes(sorted, index, filter, context)) {
+			*job = sorted->nodes[index];
+			remove_node(sorted, index);
+			return true;
+		}
+	}
+	return false;
 }
 
 void heddle__sorted_withdraw(struct sorted *sorted, size_t *place)
 {
-	const size_t index = *place;
+	const size_t node = *place;
 
 	*place = PLACE_WITHDRAWN;
-	if (index < PLACE_WITHDRAWN) {
+	if (node < PLACE_WITHDRAWN) {
+		const size_t index = sorted->successors[node];
+
 		sorted->heap.entries[index].key = -1;
 		heap_sift_up(&sorted->heap, &by_comparator, index, sorted->heap.entries[index]);
 	}

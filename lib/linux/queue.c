@@ -75,12 +75,30 @@ void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *cont
 {
 	struct queue_store *const store = queue->store;
 
-	if (store)
+	if (store) {
 		lock_take(&store->lock);
-	if (!store || !heddle__sorted_filter(&store->sorted, filter, context))
-		heddle__ring_filter(&queue->ring, filter, context);
+		heddle__sorted_filter(&store->sorted, filter, context);
+	}
+	heddle__ring_filter(&queue->ring, filter, context);
 	if (store)
 		unlock_store(store);
+}
+
+bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *context, struct job *job)
+{
+	struct queue_store *const store = queue->store;
+
+	if (!store)
+		return heddle__ring_remove(&queue->ring, filter, context, job);
+	lock_take(&store->lock);
+	/* So that the newest jobs are at an end of what is searched first. */
+	sort_arrivals(queue);
+
+	const bool removed = heddle__sorted_remove(&store->sorted, filter, context, job) ||
+			     heddle__ring_remove(&queue->ring, filter, context, job);
+
+	unlock_store(store);
+	return removed;
 }
 
 void heddle__queue_withdraw(struct queue *queue, size_t *place)

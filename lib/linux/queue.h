@@ -27,8 +27,20 @@ int heddle__queue_init(struct queue *queue, const struct queue_shape *shape);
 void heddle__queue_destroy(struct queue *queue);
 bool heddle__queue_pop_sorted(struct queue *queue, struct job *job);
 
-/* Offers each job to the filter, a FIFO's oldest first. The rest keep their order. */
+/* Takes out every job that the filter wants. The rest keep their order. */
 void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context);
+
+/* Takes out one job that the filter wants, in a time that follows its distance from the nearer end of the queue. */
+bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *context, struct job *job);
+
+/*
+ * For a FIFO: takes out the oldest job that may be evicted. Every call passes the same filter, which may be shown a
+ * torn copy of a job, and so must not follow its pointers.
+ */
+static inline bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job)
+{
+	return heddle__ring_evict(&queue->ring, may_evict, job);
+}
 
 /* For a queue with a comparator: see heddle__sorted_withdraw(). */
 void heddle__queue_withdraw(struct queue *queue, size_t *place);
@@ -37,15 +49,16 @@ void heddle__queue_withdraw(struct queue *queue, size_t *place);
 int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
 
 /*
- * Reserves room for up to `wanted` jobs; a forced claim ignores the capacity. Returns how many, which is 0 if the queue
- * is full, or -ESHUTDOWN or -ENOMEM. The jobs count as queued from here on, and must be published without delay. Of a
- * producer that now reads a flag, and a thread that sets the flag and then asks queue_size(), one sees the other.
+ * Reserves room for up to `wanted` jobs. Returns how many, which is 0 if the queue is at the limit, or -ESHUTDOWN or
+ * -ENOMEM. The jobs count as queued from here on, and must be published without delay. Of a producer that now reads a
+ * flag, and a thread that sets the flag and then asks queue_size(), one sees the other.
  */
-static ALWAYS_INLINE long queue_claim(struct queue *queue, size_t wanted, bool forced, struct queue_claim *claim)
+static ALWAYS_INLINE long queue_claim(struct queue *queue, size_t wanted, struct claim_rules rules,
+				      struct queue_claim *claim)
 {
-	return ring_try_claim(&queue->ring, wanted, &claim->ring)
+	return rules.limit >= queue->ring.capacity && ring_try_claim(&queue->ring, wanted, &claim->ring)
 		       ? (long)wanted
-		       : heddle__ring_claim(&queue->ring, wanted, forced, &claim->ring);
+		       : heddle__ring_claim(&queue->ring, wanted, rules, &claim->ring);
 }
 
 /* A claim for one job that may fail for any reason, and in return calls nothing. */
@@ -122,10 +135,10 @@ static inline size_t queue_size(struct queue *queue)
 	return arriving + queue_held(queue);
 }
 
-/* Every later claim fails. */
-static inline void queue_close(struct queue *queue)
+/* From now on only late claims succeed, or with `seal` none. */
+static inline void queue_close(struct queue *queue, bool seal)
 {
-	ring_close(&queue->ring);
+	ring_close(&queue->ring, seal);
 }
 
 static inline bool queue_closed(struct queue *queue)

@@ -1,4 +1,4 @@
-/* The slow halves of the ring: contention, moving between levels, filtering and trimming. See ring.h. */
+/* The slow halves of the ring: contention, moving between levels, and trimming. See ring.h. */
 #include "ring.h"
 
 #include "base/clock.h"
@@ -19,11 +19,6 @@
 
 /* The first lap crosses the point where positions wrap, so that every test does. */
 #define FIRST_POSITION (-256 * RING_STEP)
-
-static uint64_t at_level(uint64_t word, unsigned level)
-{
-	return (word & -RING_STEP) | (uint64_t)level << RING_LEVEL_SHIFT;
-}
 
 static unsigned level_being_trimmed(uint64_t tail)
 {
@@ -61,6 +56,7 @@ int heddle__ring_init(struct ring *ring, size_t capacity)
 {
 	memset(ring, 0, sizeof(*ring));
 	ring->capacity = capacity;
+	ring->unevictable_end = FIRST_POSITION;
 	atomic_init(&ring->tail, FIRST_POSITION);
 	atomic_init(&ring->head, FIRST_POSITION);
 	atomic_init(&ring->head_seen, FIRST_POSITION);
@@ -99,10 +95,8 @@ static void leave_exit(struct ring *ring, uint64_t from, unsigned to)
 	atomic_store_explicit(&ring->levels[ring_level(from)].exit, at_level(from, to), release);
 }
 
-long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim)
+long heddle__ring_claim(struct ring *ring, size_t wanted, struct claim_rules rules, struct ring_claim *claim)
 {
-	const size_t capacity = forced ? SIZE_MAX : ring->capacity;
-
 	for (unsigned pauses = MAX_BACKOFF / 4;; back_off(&pauses)) {
 		/* The tail comes first, so that the depth is never overstated and a refusal is true. */
 		uint64_t tail = atomic_load_explicit(&ring->tail, acquire);
@@ -110,11 +104,11 @@ long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ri
 		const int64_t depth = ring_distance(head, tail);
 		unsigned level = ring_level(tail);
 
-		if (tail & RING_CLOSED)
+		if (tail & (rules.late ? RING_SEALED : RING_CLOSED))
 			return -ESHUTDOWN;
 		if (depth < 0)
 			continue;
-		if ((uint64_t)depth >= capacity)
+		if ((uint64_t)depth >= rules.limit)
 			return 0;
 		atomic_store_explicit(&ring->head_seen, at_level(head, 0), release);
 		while ((uint64_t)depth >= ring_slots(level) || (level && level == level_being_trimmed(tail)))
@@ -122,8 +116,9 @@ long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ri
 		if (map_level(ring, level))
 			return -ENOMEM;
 
-		const uint64_t first = at_level(tail, level) | (tail & RING_LEVEL_MASK << RING_TRIM_SHIFT);
-		const size_t count = min_size(wanted, min_size(capacity, (size_t)ring_slots(level)) - (size_t)depth);
+		const uint64_t first =
+			at_level(tail, level) | (tail & (RING_LEVEL_MASK << RING_TRIM_SHIFT | RING_CLOSED));
+		const size_t count = min_size(wanted, min_size(rules.limit, (size_t)ring_slots(level)) - (size_t)depth);
 
 		if (!atomic_compare_exchange_strong_explicit(&ring->tail, &tail, first + count * RING_STEP, seq_cst,
 							     relaxed))
@@ -146,13 +141,20 @@ static uint64_t follow_exit(struct ring *ring, uint64_t word)
 	return ring_distance(word, exit) == 0 ? exit : word;
 }
 
+/* Gives a ring's pages back. Returns false if they keep their contents: locked memory does, and some emulators. */
+static bool discard_pages(struct slot *slots, unsigned level)
+{
+	atomic_store_explicit(&slots->tag, TAG_LAP, relaxed);
+	return !madvise(slots, level_bytes(level), MADV_DONTNEED) && !atomic_load_explicit(&slots->tag, relaxed);
+}
+
 /* The caller is the trimmer, and neither end of the queue is in this ring or can enter it. */
 static void zero_level(struct ring *ring, unsigned level)
 {
 	struct slot *const slots = atomic_load_explicit(&ring->levels[level].slots, acquire);
 
-	/* Locked memory cannot be given back, and the first ring is about to be used. */
-	if (slots && (level == 0 || madvise(slots, level_bytes(level), MADV_DONTNEED)))
+	/* The first ring is about to be used. */
+	if (slots && (level == 0 || !discard_pages(slots, level)))
 		for (uint64_t index = 0; index < ring_slots(level); index++)
 			atomic_store_explicit(&slots[index].tag, 0, relaxed);
 }
@@ -235,14 +237,16 @@ static void shrink(struct ring *ring)
 	uint64_t head = atomic_load_explicit(&ring->head, acquire);
 	const uint64_t old = head;
 	const unsigned level = ring_level(old);
-	uint64_t tail = old;
+	uint64_t tail = atomic_load_explicit(&ring->tail, relaxed);
+	const uint64_t closing = tail & (RING_CLOSED | RING_SEALED);
 
-	if (!level || (old & RING_FROZEN) || atomic_load_explicit(&ring->tail, relaxed) != old)
+	if (!level || tail - closing != old)
 		return;
 	zero_levels_behind(ring, old);
 	PAUSE("shrink");
-	if (!atomic_compare_exchange_strong_explicit(
-		    &ring->tail, &tail, at_level(old, 0) | (uint64_t)level << RING_TRIM_SHIFT, seq_cst, relaxed))
+	if (!atomic_compare_exchange_strong_explicit(&ring->tail, &tail,
+						     at_level(old, 0) | (uint64_t)level << RING_TRIM_SHIFT | closing,
+						     seq_cst, relaxed))
 		return;
 	ring->trimmed = 0;
 	leave_exit(ring, old, 0);
@@ -272,100 +276,4 @@ int64_t heddle__ring_trim(struct ring *ring, int64_t now_ns)
 		end_trim(ring);
 	}
 	return HEDDLE_FOREVER;
-}
-
-/* The stretches of positions that a filter has passed, one for each ring. A shrink can add one to a rising series. */
-struct trail {
-	uint64_t starts[RING_LEVELS + 1];
-	unsigned count;
-};
-
-static uint64_t on_trail(const struct trail *trail, uint64_t word)
-{
-	unsigned index = trail->count - 1;
-
-	while (index && ring_distance(trail->starts[index], word) < 0)
-		index--;
-	return at_level(word, ring_level(trail->starts[index]));
-}
-
-static uint64_t freeze(struct ring *ring)
-{
-	uint64_t head;
-
-	for (unsigned round = 0; (head = atomic_fetch_or_explicit(&ring->head, RING_FROZEN, seq_cst)) & RING_FROZEN;)
-		stall(round++);
-	return head;
-}
-
-/* Returns the tag of the claimed position in `word` once it is published, following exits on the way. */
-static uint64_t await_job(struct ring *ring, uint64_t *word, struct trail *trail)
-{
-	for (unsigned round = 0;;) {
-		const uint64_t moved = follow_exit(ring, *word);
-
-		if (moved != *word) {
-			*word = trail->starts[trail->count++] = moved;
-			continue;
-		}
-
-		const struct spot spot = ring_spot(ring, *word);
-		const uint64_t tag = atomic_load_explicit(&spot.slot->tag, acquire);
-
-		if ((tag & TAG_LAP) == spot.lap)
-			return tag;
-		stall(round++);
-	}
-}
-
-/* Moves the jobs kept before `end` up against it, and returns the position of the first. */
-static uint64_t close_gaps(struct ring *ring, const struct trail *trail, uint64_t end)
-{
-	uint64_t kept = end;
-	struct job job;
-
-	for (uint64_t from = end; ring_distance(trail->starts[0], from) > 0;) {
-		from = on_trail(trail, from - RING_STEP);
-
-		struct slot *const slot = ring_spot(ring, from).slot;
-		const uint64_t tag = atomic_load_explicit(&slot->tag, relaxed);
-
-		if ((tag & TAG_LAP) != TAG_LAP) {
-			kept = on_trail(trail, kept - RING_STEP);
-			slot_read(slot, tag, &job);
-			slot_write(ring_spot(ring, kept), &job);
-		}
-	}
-	return kept;
-}
-
-/*
- * With the head frozen the published jobs belong to this thread. It marks those that leave, moves the earlier ones over
- * the gaps and advances the head, so no tombstone is left and the room is free at once. A consumer that copied a slot
- * before the freeze fails to advance the head if anything has moved.
- */
-bool heddle__ring_filter(struct ring *ring, job_filter_fn *filter, void *context)
-{
-	const uint64_t head = freeze(ring);
-	const uint64_t tail = atomic_load_explicit(&ring->tail, acquire);
-	struct trail trail = {.starts = {head}, .count = 1};
-	enum job_verdict verdict = JOB_KEEP;
-	uint64_t end = head;
-	struct job job;
-
-	PAUSE("filter");
-	for (uint64_t word = head; ring_distance(word, tail) > 0 && verdict != JOB_TAKE_AND_STOP; word += RING_STEP) {
-		const uint64_t tag = await_job(ring, &word, &trail);
-		struct slot *const slot = ring_spot(ring, word).slot;
-
-		slot_read(slot, tag, &job);
-		verdict = filter(&job, context);
-		if (verdict != JOB_KEEP) {
-			atomic_store_explicit(&slot->tag, TAG_LAP, relaxed);
-			end = word + RING_STEP;
-		}
-	}
-	/* Pairs with the acquires of the head by consumers, and releases the freed slots to producers. */
-	atomic_store_explicit(&ring->head, close_gaps(ring, &trail, end), seq_cst);
-	return verdict == JOB_TAKE_AND_STOP;
 }

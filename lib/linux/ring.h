@@ -13,7 +13,7 @@
  * A ring is all zeros whenever the tail enters it. So a slot at the head holds nothing, the previous lap or the current
  * one, and two bits tell which.
  *
- *   head and tail: | position: 52 | level being trimmed: 5 | level: 5 | unused: 1 | closed or frozen: 1 |
+ *   head and tail: | position: 52 | level being trimmed: 5 | level: 5 | sealed: 1 | closed or frozen: 1 |
  *   tag:           | the job's note: 61 | more than a body and an argument: 1 | lap: 2 |
  */
 #pragma once
@@ -30,7 +30,8 @@
 /* Fetching this many jobs ahead hides the time that a line takes between distant CPUs. */
 #define RING_AHEAD 16
 
-#define RING_CLOSED UINT64_C(1) /* in the tail: no more claims */
+#define RING_CLOSED UINT64_C(1) /* in the tail: only late claims */
+#define RING_SEALED UINT64_C(2) /* in the tail: no claims at all */
 #define RING_FROZEN UINT64_C(1) /* in the head: a filter is moving jobs */
 #define RING_LEVEL_SHIFT 2
 #define RING_TRIM_SHIFT 7
@@ -61,6 +62,7 @@ struct ring {
 		uint64_t limit;	       /* constant: the lesser of the slots and the capacity */
 		_Atomic uint64_t exit; /* the position at which the tail last left, and the level it went to */
 	} levels[RING_LEVELS];
+	uint64_t unevictable_end; /* for whoever has the head frozen: no job before this position can be evicted */
 	_Atomic int64_t grown_ns;
 	atomic_bool trimming; /* admits one trimmer */
 	uint32_t trimmed;     /* the trimmer's: a bit for each level that it has zeroed since the last shrink */
@@ -82,16 +84,18 @@ int heddle__ring_init(struct ring *ring, size_t capacity);
 void heddle__ring_destroy(struct ring *ring);
 
 /*
- * Claims up to `wanted` positions; a forced claim ignores the capacity. Returns how many, which is 0 if the queue is
- * full, or -ESHUTDOWN or -ENOMEM. The claim is sequentially consistent: of a producer that then reads a flag, and a
- * thread that sets the flag and then asks ring_size(), at least one sees the other.
+ * Claims up to `wanted` positions. Returns how many, which is 0 if the queue is at the limit, or -ESHUTDOWN or -ENOMEM.
+ * The claim is sequentially consistent: of a producer that then reads a flag, and a thread that sets the flag and then
+ * asks ring_size(), at least one sees the other.
  */
-long heddle__ring_claim(struct ring *ring, size_t wanted, bool forced, struct ring_claim *claim);
+long heddle__ring_claim(struct ring *ring, size_t wanted, struct claim_rules rules, struct ring_claim *claim);
 void heddle__ring_give_way(struct ring *ring);
 bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided);
 
-/* Jobs stay in order. Waits for producers that have claimed and not yet published. Returns true if asked to stop. */
-bool heddle__ring_filter(struct ring *ring, job_filter_fn *filter, void *context);
+/* These do what the queue's calls of the same names do. They wait for producers that have claimed and not published. */
+void heddle__ring_filter(struct ring *ring, job_filter_fn *filter, void *context);
+bool heddle__ring_remove(struct ring *ring, job_filter_fn *filter, void *context, struct job *job);
+bool heddle__ring_evict(struct ring *ring, job_filter_fn *may_evict, struct job *job);
 
 /* Gives memory back if the queue is empty and has not grown lately. Returns when to call again, or HEDDLE_FOREVER. */
 int64_t heddle__ring_trim(struct ring *ring, int64_t now_ns);
@@ -99,6 +103,11 @@ int64_t heddle__ring_trim(struct ring *ring, int64_t now_ns);
 static inline unsigned ring_level(uint64_t word)
 {
 	return (unsigned)(word >> RING_LEVEL_SHIFT & RING_LEVEL_MASK);
+}
+
+static inline uint64_t at_level(uint64_t word, unsigned level)
+{
+	return (word & -RING_STEP) | (uint64_t)level << RING_LEVEL_SHIFT;
 }
 
 static inline uint64_t ring_slots(unsigned level)
@@ -269,9 +278,9 @@ static inline size_t ring_size(struct ring *ring)
 	return (size_t)ring_distance(head, atomic_load_explicit(&ring->tail, seq_cst));
 }
 
-static inline void ring_close(struct ring *ring)
+static inline void ring_close(struct ring *ring, bool seal)
 {
-	atomic_fetch_or_explicit(&ring->tail, RING_CLOSED, seq_cst);
+	atomic_fetch_or_explicit(&ring->tail, RING_CLOSED | (seal ? RING_SEALED : 0), seq_cst);
 }
 
 static inline bool ring_closed(struct ring *ring)

@@ -23,7 +23,7 @@ void heddle__queue_destroy(struct queue *queue)
 	heddle__sorted_shrink(&queue->sorted);
 	free(queue->jobs);
 	queue->jobs = NULL;
-	queue->first = queue->slots = 0;
+	queue->first = queue->unevictable_end = queue->slots = 0;
 }
 
 static struct job *job_at(const struct queue *queue, size_t index)
@@ -41,7 +41,7 @@ static int grow_array(struct queue *queue, size_t size, size_t slots)
 		jobs[index] = *job_at(queue, index);
 	free(queue->jobs);
 	queue->jobs = jobs;
-	queue->first = 0;
+	queue->first = queue->unevictable_end = 0;
 	return 0;
 }
 
@@ -49,25 +49,28 @@ static int make_room(struct queue *queue, size_t size, size_t more)
 {
 	size_t slots = KEPT_SLOTS;
 
+	if (queue->is_sorted && heddle__sorted_reserve(&queue->sorted, more))
+		return -ENOMEM;
 	if (size + more < queue->slots)
 		return 0;
 	while (slots <= size + more)
 		slots *= 2;
-	if (queue->is_sorted ? heddle__sorted_reserve(&queue->sorted, more) : grow_array(queue, size, slots))
+	if (!queue->is_sorted && grow_array(queue, size, slots))
 		return -ENOMEM;
 	queue->slots = slots;
 	queue->grown_ns = clock_now();
 	return 0;
 }
 
-long heddle__queue_claim(struct queue *queue, size_t wanted, bool forced, struct queue_claim *claim)
+long heddle__queue_claim(struct queue *queue, size_t wanted, struct claim_rules rules, struct queue_claim *claim)
 {
 	PAUSE("claim");
 	lock_take(&queue->lock);
 
 	const size_t size = queue_size(queue);
-	const size_t count = forced ? wanted : min_size(wanted, queue->capacity - min_size(size, queue->capacity));
-	const int error = queue_closed(queue) ? -ESHUTDOWN : make_room(queue, size, count);
+	const size_t count = min_size(wanted, rules.limit - min_size(size, rules.limit));
+	const int error =
+		(rules.late ? queue->sealed : queue_closed(queue)) ? -ESHUTDOWN : make_room(queue, size, count);
 
 	if (error || !count) {
 		lock_drop(&queue->lock);
@@ -113,35 +116,76 @@ bool heddle__queue_pop(struct queue *queue, struct job *job)
 	return size;
 }
 
-/* The jobs kept before the last one examined move towards the back, so the cost follows the length of the search. */
-static size_t filter_array(struct queue *queue, job_filter_fn *filter, void *context)
+static void unlock_with_size(struct queue *queue, size_t size)
 {
-	const size_t size = queue_size(queue);
-	enum job_verdict verdict = JOB_KEEP;
-	size_t examined = 0, kept = 0;
-
-	for (; examined < size && verdict != JOB_TAKE_AND_STOP; examined++) {
-		verdict = filter(job_at(queue, examined), context);
-		if (verdict == JOB_KEEP)
-			*job_at(queue, kept++) = *job_at(queue, examined);
-	}
-
-	const size_t taken = examined - kept;
-
-	while (taken && kept--)
-		*job_at(queue, kept + taken) = *job_at(queue, kept);
-	queue->first += taken;
-	return size - taken;
+	atomic_store_explicit(&queue->size, size, seq_cst);
+	lock_drop(&queue->lock);
 }
 
 void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context)
 {
+	size_t kept = 0;
+
 	lock_take(&queue->lock);
-	if (queue->is_sorted)
+	if (queue->is_sorted) {
 		heddle__sorted_filter(&queue->sorted, filter, context);
-	atomic_store_explicit(&queue->size,
-			      queue->is_sorted ? queue->sorted.count : filter_array(queue, filter, context), seq_cst);
-	lock_drop(&queue->lock);
+		kept = queue->sorted.count;
+	} else {
+		for (size_t index = 0; index < queue_size(queue); index++)
+			if (!filter(job_at(queue, index), context))
+				*job_at(queue, kept++) = *job_at(queue, index);
+		queue->unevictable_end = 0;
+	}
+	unlock_with_size(queue, kept);
+}
+
+/* Takes a job out of the array if the filter wants it, and moves the jobs on whichever side has fewer. */
+static bool take_if(struct queue *queue, size_t index, job_filter_fn *filter, void *context, struct job *job)
+{
+	const size_t size = queue_size(queue);
+
+	*job = *job_at(queue, index);
+	if (!filter(job, context))
+		return false;
+	if (index > size / 2) {
+		queue->unevictable_end = min_size(queue->unevictable_end, queue->first + index);
+		for (; index + 1 < size; index++)
+			*job_at(queue, index) = *job_at(queue, index + 1);
+	} else {
+		for (; index; index--)
+			*job_at(queue, index) = *job_at(queue, index - 1);
+		queue->first++;
+	}
+	return true;
+}
+
+bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *context, struct job *job)
+{
+	lock_take(&queue->lock);
+
+	const size_t size = queue_size(queue);
+	bool removed = queue->is_sorted && heddle__sorted_remove(&queue->sorted, filter, context, job);
+
+	for (size_t step = 0; !queue->is_sorted && !removed && step < size; step++)
+		removed = take_if(queue, search_order(step, size), filter, context, job);
+	unlock_with_size(queue, size - removed);
+	return removed;
+}
+
+bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job)
+{
+	lock_take(&queue->lock);
+
+	const size_t size = queue_size(queue);
+	size_t index = queue->unevictable_end - queue->first;
+	bool evicted = false;
+
+	for (index = index < size ? index : 0; !evicted && index < size; index++) {
+		queue->unevictable_end = queue->first + index;
+		evicted = take_if(queue, index, may_evict, NULL, job);
+	}
+	unlock_with_size(queue, size - evicted);
+	return evicted;
 }
 
 void heddle__queue_withdraw(struct queue *queue, size_t *place)

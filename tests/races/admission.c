@@ -264,7 +264,8 @@ Test(admission, race_07_a_worker_comes_free_after_the_look)
 	for (int handoff = 0; handoff < 2; handoff++) {
 		struct job *job = new_jobs(1);
 
-		stage_elastic(handoff, 1);
+		/* A handoff at max decides in one step. */
+		stage_elastic(handoff, 1 + handoff);
 		struct job *blocker = occupy(scene, 1);
 		struct racer *producer = race_to("no_vacancy", submitting, job);
 

@@ -205,3 +205,22 @@ Test(cancels, race_11_a_periodic_task_is_out_of_the_store)
 		}
 	}
 }
+
+Test(cancelling, race_10_a_future_ends_and_is_released_as_its_continuation_is_withdrawn)
+{
+	struct job *continuation = new_jobs(1);
+	struct heddle_future *source;
+	struct gate gate = {0};
+
+	stage_parked(HEDDLE_QUEUE_BOUNDED, 1);
+	CHECK_OK(heddle_submit(scene, &(struct heddle_task){.run = pass_gate, .arg = &gate}, &source));
+	CHECK_OK(record(continuation, heddle_future_then(source, scene, &continuation->task, &continuation->future)));
+	struct racer *canceller = race_to("withdraw", cancelling, continuation);
+
+	gate_open(&gate);
+	CHECK_OK(heddle_future_wait(source, PATIENCE));
+	heddle_future_release(source);
+	CHECK_OK(resume(canceller));
+	ENDS_UNRUN(continuation, HEDDLE_CANCELLED);
+	finish(scene);
+}

@@ -197,7 +197,7 @@ Test(lifetime, race_18_three_threads_try_to_finish_the_pool)
 	}
 }
 
-static void pass_gate(void *gate)
+static void wait_at_gate(void *gate)
 {
 	gate_pass(gate);
 }
@@ -207,7 +207,7 @@ Test(lifetime, race_18_latecomers_meet_a_pool_that_is_tidying)
 	struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 1, 1);
 	struct gate hook = {0};
 
-	config.on_terminated = pass_gate;
+	config.on_terminated = wait_at_gate;
 	config.context = &hook;
 	stage(config);
 	struct racer *closer = race(shutting_down, NULL);

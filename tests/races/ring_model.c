@@ -3,6 +3,8 @@
 
 #include "ring.h"
 
+#include <sys/mman.h>
+
 SUITE(ring_model);
 
 #define FIRST_SLOTS 512
@@ -33,8 +35,11 @@ static size_t push_some(size_t wanted, bool forced)
 {
 	struct job jobs[64] = {0};
 	struct ring_claim claim;
-	long count = ring_try_claim(&ring, wanted, &claim) ? (long)wanted
-							   : heddle__ring_claim(&ring, wanted, forced, &claim);
+	long count =
+		ring_try_claim(&ring, wanted, &claim)
+			? (long)wanted
+			: heddle__ring_claim(&ring, wanted,
+					     (struct claim_rules){.limit = forced ? SIZE_MAX : ring.capacity}, &claim);
 
 	CHECK(count >= 0 && (size_t)count <= wanted);
 	CHECK_EQ(count == 0, !forced && end - first >= ring.capacity);
@@ -71,33 +76,87 @@ static void drain(void)
 
 struct sieve {
 	uint64_t divisor;
-	bool stops;
 	size_t seen;
 };
 
-static enum job_verdict take_multiples(const struct job *job, void *context)
+static bool take_multiples(const struct job *job, void *context)
 {
 	struct sieve *sieve = context;
 	uint64_t *number = &numbers[(first + sieve->seen++) % MOST];
 
 	check_job(job, *number);
 	if (*number % sieve->divisor)
-		return JOB_KEEP;
+		return false;
 	*number = 0;
-	return sieve->stops ? JOB_TAKE_AND_STOP : JOB_TAKE;
+	return true;
 }
 
-static int filtering(void *arg)
+/* Closes the gaps among the first `count` numbers of the model. */
+static void close_gaps(size_t count)
 {
-	struct sieve *sieve = arg;
-	bool stopped = heddle__ring_filter(&ring, take_multiples, sieve);
-	size_t kept = first + sieve->seen;
+	size_t kept = first + count;
 
 	for (size_t index = kept; index-- > first;)
 		if (numbers[index % MOST])
 			numbers[--kept % MOST] = numbers[index % MOST];
 	first = kept;
-	return stopped;
+}
+
+static int filtering(void *arg)
+{
+	struct sieve *sieve = arg;
+
+	heddle__ring_filter(&ring, take_multiples, sieve);
+	close_gaps(sieve->seen);
+	return 0;
+}
+
+static size_t looks;
+
+static bool has_number(const struct job *job, void *number)
+{
+	looks++;
+	return job->note == *(uint64_t *)number;
+}
+
+/* Removes the job that is `*index` from the head. */
+static int removing_at(void *index)
+{
+	uint64_t *number = &numbers[(first + *(size_t *)index) % MOST];
+	struct job job;
+
+	CHECK(heddle__ring_remove(&ring, has_number, number, &job));
+	check_job(&job, *number);
+	*number = 0;
+	return 0;
+}
+
+static void remove_at(size_t index)
+{
+	removing_at(&index);
+	close_gaps(index + 1);
+}
+
+/* Long series of jobs that must stay alternate with short ones that may go. */
+static bool may_evict(const struct job *job, void *unused)
+{
+	(void)unused;
+	return job->note % 700 < 20;
+}
+
+static void evict(void)
+{
+	size_t index = 0;
+	struct job job;
+
+	while (first + index < end && !may_evict(&(struct job){.note = numbers[(first + index) % MOST]}, NULL))
+		index++;
+	CHECK_EQ(heddle__ring_evict(&ring, may_evict, &job), first + index < end);
+	if (first + index < end) {
+		check_job(&job, numbers[(first + index) % MOST]);
+		numbers[(first + index) % MOST] = 0;
+		close_gaps(index + 1);
+	}
 }
 
 static int trimming(void *unused)
@@ -111,12 +170,16 @@ static void operate(uint64_t push_percent)
 {
 	uint64_t choice = random_below(100);
 	size_t count = 1 + (size_t)random_span(6), size = end - first;
-	struct sieve sieve = {.divisor = 1 + (uint64_t)random_span(12), .stops = random_below(2)};
+	struct sieve sieve = {.divisor = 1 + (uint64_t)random_span(12)};
 
-	if (choice < 2)
-		CHECK(filtering(&sieve) || sieve.seen == size);
-	else if (choice < 8)
+	if (choice < 1)
+		CHECK(!filtering(&sieve) && sieve.seen == size);
+	else if (choice < 7)
 		trimming(NULL);
+	else if (choice < 9)
+		evict();
+	else if (choice < 14 && size)
+		remove_at(choice < 12 ? size - min_size(count, size) : random_below(size));
 	else if (random_below(100) < push_percent)
 		push_some(count, !random_below(20));
 	else
@@ -174,9 +237,66 @@ static void finish_ring(void)
 	heddle__ring_destroy(&ring);
 }
 
+/* The tail goes back past the points at which it changed ring, and the queue is then shrunk from each of those states.
+ */
+Test(ring_model, removals_from_either_end_look_at_few_jobs_across_levels)
+{
+	for (size_t left = 0; left < 3000; left += 997) {
+		for (int newest = 0; newest < 2; newest++) {
+			CHECK_OK(heddle__ring_init(&ring, SIZE_MAX));
+			push(9 * FIRST_SLOTS);
+			while (end - first > left) {
+				const uint64_t head = ring.head;
+
+				looks = 0;
+				remove_at(newest ? end - first - 1 : 0);
+				CHECK_LE(looks, SEARCH_BLOCK + 1);
+				/* Otherwise every earlier job has been moved. */
+				CHECK(!newest || ring.head == head || end - first < 2 * RING_LEVELS);
+			}
+			drain();
+			trimming(NULL);
+			CHECK_EQ(ring_level(ring.head), 0);
+			finish_ring();
+		}
+	}
+}
+
+Test(ring_model, a_producer_claims_as_the_tail_is_about_to_go_back)
+{
+	size_t index = 90;
+
+	CHECK_OK(heddle__ring_init(&ring, SIZE_MAX));
+	push(100);
+	struct racer *remover = race_to("retract", removing_at, &index);
+
+	push(3);
+	resume(remover);
+	close_gaps(index + 1);
+	finish_ring();
+}
+
+static bool advice_is_ignored;
+
+int real_madvise(void *address, size_t length, int advice) __asm__("__real_madvise");
+int wrapped_madvise(void *address, size_t length, int advice) __asm__("__wrap_madvise");
+
+int wrapped_madvise(void *address, size_t length, int advice)
+{
+	return advice_is_ignored ? 0 : real_madvise(address, length, advice);
+}
+
+Test(ring_model, a_ring_is_zeroed_even_if_madvise_only_says_that_it_has_done_so)
+{
+	advice_is_ignored = true;
+	start_grown();
+	trimming(NULL);
+	finish_ring();
+}
+
 static int claiming(void *claim)
 {
-	return (int)heddle__ring_claim(&ring, 1, false, claim);
+	return (int)heddle__ring_claim(&ring, 1, (struct claim_rules){.limit = SIZE_MAX}, claim);
 }
 
 Test(ring_model, the_head_waits_at_an_exit_that_is_not_left_yet)

@@ -72,22 +72,37 @@ static void pop(void)
 	first->stored = false;
 }
 
-static enum job_verdict take_at_random(const struct job *job, void *stops)
+static bool take_at_random(const struct job *job, void *unused)
+{
+	(void)unused;
+	CHECK(entries[job->note].stored);
+	entries[job->note].stored = random_below(40);
+	return !entries[job->note].stored;
+}
+
+static bool is_of_entry(const struct job *job, void *entry)
 {
 	CHECK(entries[job->note].stored);
-	if (random_below(40))
-		return JOB_KEEP;
-	entries[job->note].stored = false;
-	return *(bool *)stops ? JOB_TAKE_AND_STOP : JOB_TAKE;
+	return job->task.arg == entry;
+}
+
+static void remove_entry(struct entry *entry)
+{
+	struct job job;
+
+	CHECK_EQ(heddle__sorted_remove(&sorted, is_of_entry, entry, &job), entry->stored);
+	CHECK(!entry->stored || (job.task.priority == entry->priority && entry->place >= PLACE_WITHDRAWN));
+	entry->stored = false;
 }
 
 static void operate(unsigned push_percent)
 {
 	struct entry *entry = &entries[random_below(MOST)];
-	bool stops = random_below(2);
 
 	if (!random_below(300))
-		heddle__sorted_filter(&sorted, take_at_random, &stops);
+		heddle__sorted_filter(&sorted, take_at_random, NULL);
+	else if (!random_below(push_percent < 90 ? 4 : 30))
+		remove_entry(entry);
 	else if (!random_below(300))
 		sorted.arrivals = sorted.arrivals < UINT32_MAX - 20 ? UINT32_MAX - 20 : sorted.arrivals;
 	else if (random_below(100) >= push_percent)

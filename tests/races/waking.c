@@ -26,8 +26,12 @@ Test(waking, race_03_work_arrives_as_the_last_worker_retires)
 
 				let_go(blocker, 1);
 				await_caught(worker);
-				CHECK_OK(timer ? scheduling_now(job) : submitting(job));
+				/* The start of a new worker waits for the old one to give its index up. */
+				struct racer *producer =
+					race_towards("launch", timer ? scheduling_now : submitting, job);
+
 				open_trap(worker);
+				CHECK_OK(resume(producer));
 				ENDS(job, HEDDLE_SUCCEEDED);
 				finish(scene);
 			}
@@ -299,10 +303,159 @@ Test(waking, race_16_growers_that_saw_the_same_count_stop_at_max)
 	stage(config_of(HEDDLE_QUEUE_HANDOFF, 1, 3));
 	occupy(scene, 1);
 	for (size_t i = 0; i < MAX; i++)
-		growers[i] = race_to("count_in", submitting, &jobs[i]);
+		growers[i] = race_towards("count_in", submitting, &jobs[i]);
 	for (size_t i = 0; i < MAX; i++)
 		accepted += resume(growers[i]) == 0;
 	CHECK_EQ(accepted, 2);
 	CHECK_EQ(stats_of(scene).largest_workers, 3);
 	finish(scene);
+}
+
+static int submitting_batch(void *jobs)
+{
+	return submit_batch(scene, jobs, 4);
+}
+
+static int invoking_all(void *jobs)
+{
+	const int result = heddle_invoke_all(scene, tasks_of(jobs, 4), 4, HEDDLE_FOREVER, NULL);
+
+	for (struct job *job = jobs; job < (struct job *)jobs + 4; job++)
+		job->accepted = true;
+	return result;
+}
+
+Test(waking, race_03_a_batch_that_finds_its_workers_gone_gets_one_for_each_task)
+{
+	FOR_EACH_HOLDING_QUEUE (queue) {
+		for (int variant = 0; variant < 4; variant++) {
+			const bool resizes = variant & 1;
+			struct job *jobs = held_jobs(4);
+
+			stage_parked(queue, resizes ? 1 : 4);
+			struct racer *producer = race_to("claim", variant & 2 ? invoking_all : submitting_batch, jobs);
+
+			CHECK_OK(resizes ? heddle_pool_resize(scene, 4, 4)
+					 : heddle_pool_set_keep_alive(scene, 1, true));
+			EVENTUALLY(stats_of(scene).workers == resizes);
+			let_run(producer);
+			await_all_running(jobs, 4);
+			let_go(jobs, 4);
+			CHECK_OK(resume(producer));
+			finish(scene);
+		}
+	}
+}
+
+static int prestarting(void *unused)
+{
+	(void)unused;
+	return heddle_pool_prestart_one(scene);
+}
+
+Test(waking, race_07_a_handoff_counts_a_worker_that_is_being_started_as_waiting)
+{
+	struct job *job = new_jobs(1);
+
+	stage(config_of(HEDDLE_QUEUE_HANDOFF, 1, 1));
+	struct racer *starter = race_to("launch", prestarting, NULL);
+
+	CHECK_OK(submitting(job));
+	CHECK_EQ(submitting(new_jobs(1)), -EAGAIN);
+	CHECK_EQ(resume(starter), 1);
+	ENDS(job, HEDDLE_SUCCEEDED);
+	finish(scene);
+}
+
+Test(waking, race_07_a_handoff_takes_a_caller_for_each_worker_while_one_retires)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_HANDOFF, 0, 2);
+	struct job *jobs = held_jobs(2);
+
+	config.keep_alive_ns = 0;
+	stage(config);
+	struct trap *deciding = set_trap("retire", 1), *retired = set_trap("retired", 1);
+
+	ENDS(submit_all(scene, new_jobs(1), 1), HEDDLE_SUCCEEDED);
+	await_caught(deciding);
+	struct racer *first = race_to("vacancy", submitting, &jobs[0]);
+
+	open_trap(deciding);
+	await_caught(retired);
+	let_run(first);
+	EVENTUALLY(stats_of(scene).workers == 1);
+	struct racer *second = race_to("launch", submitting, &jobs[1]);
+
+	open_trap(retired);
+	CHECK_OK(resume(first));
+	CHECK_OK(resume(second));
+	await_all_running(jobs, 2);
+	finish(scene);
+}
+
+static struct heddle_pool *other;
+static atomic_bool served;
+
+static void await_task_on_scene(void)
+{
+	ENDS(submit_all(scene, new_jobs(1), 1), HEDDLE_SUCCEEDED);
+	served = true;
+}
+
+static void terminated_and_awaiting(void *context)
+{
+	(void)context;
+	await_task_on_scene();
+}
+
+static void done_and_awaiting(void *arg, enum heddle_outcome outcome, int status)
+{
+	(void)arg, (void)outcome, (void)status;
+	await_task_on_scene();
+}
+
+static int starting_and_awaiting(const pthread_attr_t *attr, void *(*entry)(void *), void *arg, void *context)
+{
+	await_task_on_scene();
+	return rationed_factory(attr, entry, arg, context);
+}
+
+/* The worker that ends a task looks for its next before it starts the continuation, which is on another pool. */
+Test(waking, race_06_a_worker_that_runs_another_pools_callback_is_not_searching)
+{
+	enum {
+		DONE,
+		FACTORY,
+		TERMINATED,
+		CALLBACKS
+	};
+
+	for (int callback = 0; callback < CALLBACKS; callback++) {
+		struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 1, 1);
+		const struct heddle_task task = {.run = do_nothing,
+						 .done = callback == DONE ? done_and_awaiting : NULL};
+
+		served = false;
+		threads_allowed = callback != DONE;
+		config.start_thread = callback == FACTORY ? starting_and_awaiting : rationed_factory;
+		config.on_terminated = callback == TERMINATED ? terminated_and_awaiting : NULL;
+		stage_parked(HEDDLE_QUEUE_BOUNDED, 2);
+		other = create_pool(config);
+		struct job *source = occupy(scene, 1);
+		struct trap *holder = set_trap("unhold", callback == TERMINATED);
+
+		await_sleepers(1);
+		CHECK_OK(heddle_future_then(source->future, other, &task, NULL));
+		let_go(source, 1);
+		await_caught(holder);
+		if (callback == TERMINATED) {
+			heddle_shutdown(other);
+			EVENTUALLY(stats_of(other).completed == 1 && !stats_of(other).workers);
+			pause_ns(MOMENT);
+		}
+		open_trap(holder);
+		EVENTUALLY(served);
+		CHECK_OK(heddle_pool_destroy(other));
+		finish(scene);
+	}
 }

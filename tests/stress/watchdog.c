@@ -85,6 +85,8 @@ static bool is_excused(int error)
 {
 	if (error == -ESHUTDOWN)
 		return life.closed;
+	if (error == -EDEADLK)
+		return !is_driver && life.config.fixed_size && life.config.max_workers == 1;
 	if (error == FACTORY_ERROR)
 		return life.config.start_thread;
 	return life.plan.fault && (error == -ENOMEM || error == -EAGAIN || error == -EMFILE);
