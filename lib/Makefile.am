@@ -12,8 +12,8 @@ lib_policy_sources = \
 	lib/future.c \
 	lib/interrupt.c \
 	lib/io.c \
-	lib/io_blocking.c \
 	lib/io_calls.c \
+	lib/io_poller.c \
 	lib/io_team.c \
 	lib/io_thread.c \
 	lib/io_workers.c \

@@ -8,7 +8,7 @@
 #define POLL_EVENTS \
 	(POLLIN | POLLPRI | POLLOUT | POLLERR | POLLHUP | POLLRDNORM | POLLRDBAND | POLLWRNORM | POLLWRBAND | POLLRDHUP)
 
-/* Only flags that mean the same on both back ends are allowed. */
+/* Only flags that keep their meaning in a call that does not wait are allowed. */
 static const struct kind_rules {
 	int allowed_flags, implied_flags;
 	bool has_offset, has_address;
@@ -20,7 +20,6 @@ static const struct kind_rules {
 	[HEDDLE_IO_CONNECT] = {.has_address = true},
 	[HEDDLE_IO_RECV] = {.allowed_flags = MSG_PEEK | MSG_TRUNC},
 	[HEDDLE_IO_SEND] = {.allowed_flags = MSG_MORE | MSG_EOR, .implied_flags = MSG_NOSIGNAL},
-	/* io_uring reports POLLRDHUP whether or not it is asked for. */
 	[HEDDLE_IO_POLL] = {.allowed_flags = POLL_EVENTS, .implied_flags = POLLRDHUP},
 };
 
@@ -54,10 +53,10 @@ static void free_io(struct heddle_io *io)
 
 int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, struct heddle_io **io)
 {
-	const unsigned cpus = heddle_usable_cpus();
+	DEFER_CANCELLATION;
 	struct heddle_io_config ours;
 
-	if (!io || !import_config(&ours, config, size, cpus))
+	if (!io || !import_config(&ours, config, size, heddle_usable_cpus()))
 		return -EINVAL;
 
 	struct heddle_io *const made =
@@ -66,7 +65,6 @@ int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, s
 	if (!made)
 		return -ENOMEM;
 	made->config = ours;
-	made->cpus = cpus;
 	made->generation = heddle__generation;
 
 	int error = heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){0});
@@ -89,6 +87,7 @@ enum heddle_io_backend heddle_io_backend_in_use(const struct heddle_io *io)
 
 int heddle_io_stop(struct heddle_io *io)
 {
+	DEFER_CANCELLATION;
 	const int error = io_check(io);
 
 	if (error)
@@ -101,6 +100,7 @@ int heddle_io_stop(struct heddle_io *io)
 
 int heddle_io_destroy(struct heddle_io *io)
 {
+	DEFER_CANCELLATION;
 	const int error = io ? heddle_io_stop(io) : 0;
 
 	if (io && !error)
@@ -162,7 +162,8 @@ static int make(struct heddle_io *io, const struct heddle_io_request *theirs, si
 		unmake(operation);
 		return -ENOMEM;
 	}
-	atomic_init(&operation->future->state, FUTURE_STARTED | (operation->thread->spins ? FUTURE_SPINS : 0));
+	atomic_init(&operation->future->state,
+		    FUTURE_STARTED | (atomic_load_explicit(&operation->thread->spins, relaxed) ? FUTURE_SPINS : 0));
 	if (watched)
 		*operation->watch = (struct watch){
 			.operation = operation,

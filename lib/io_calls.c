@@ -1,6 +1,10 @@
 /* See io_calls.h. */
 #include "io_calls.h"
 
+#include "base/cancellation.h"
+#include "base/clock.h"
+#include "base/process.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -13,16 +17,21 @@ static int result_of(long returned)
 	return returned < 0 ? -errno : (int)returned;
 }
 
-bool heddle__call_needs_worker(const struct heddle_io_request *request)
+/* The kernel answers a transfer of no parts before it reaches the file. lseek() could wait for the position's lock. */
+bool heddle__can_seek(const struct heddle_io_request *request)
+{
+	DEFER_CANCELLATION;
+	const struct iovec none = {0};
+
+	return result_of(request->kind == HEDDLE_IO_READ ? preadv(request->fd, &none, 0, 0)
+							 : pwritev(request->fd, &none, 0, 0)) != -ESPIPE;
+}
+
+unsigned heddle__file_type(int fd)
 {
 	struct statx status;
 
-	if (request->kind != HEDDLE_IO_READ && request->kind != HEDDLE_IO_WRITE)
-		return request->kind == HEDDLE_IO_FSYNC;
-	/* Unlike fstat(), this does not wait for a file server. */
-	return request->offset != HEDDLE_IO_CURRENT ||
-	       (!statx(request->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
-		(S_ISREG(status.stx_mode) || S_ISBLK(status.stx_mode)));
+	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) ? 0 : status.stx_mode & S_IFMT;
 }
 
 int heddle__call_blocking(const struct heddle_io_request *request)
@@ -62,14 +71,41 @@ static int call_non_blocking(int (*call)(const struct heddle_io_request *), cons
 	return result;
 }
 
+/*
+ * One thread in the process does this at a time: another could take the borrowed O_NONBLOCK for the descriptor's own,
+ * and block once it is cleared. The lock holds its owner's fork generation plus 1, so a child finds it free.
+ */
+static int transfer_non_blocking(const struct heddle_io_request *request)
+{
+	static atomic_uint lock;
+	const unsigned held = heddle__generation + 1U;
+
+	/* Pairs with the release below. */
+	for (unsigned round = 0; atomic_exchange_explicit(&lock, held, acquire) == held; round++)
+		stall(round);
+
+	const int result = call_non_blocking(heddle__call_blocking, request);
+
+	atomic_store_explicit(&lock, 0, release);
+	return result;
+}
+
 static int transfer(const struct heddle_io_request *request)
 {
+	/* pwritev2() does nothing with no bytes, where write(2) sends an empty datagram. */
+	if (request->kind == HEDDLE_IO_WRITE && !request->length) {
+		const int sent = RESULT_OF(send(request->fd, "", 0, MSG_DONTWAIT | MSG_NOSIGNAL));
+
+		if (sent != -ENOTSOCK)
+			return sent;
+	}
+
 	const struct iovec part = {request->buffer, request->length};
 	const int result = RESULT_OF(request->kind == HEDDLE_IO_READ ? preadv2(request->fd, &part, 1, -1, RWF_NOWAIT)
 								     : pwritev2(request->fd, &part, 1, -1, RWF_NOWAIT));
 
 	/* Terminals and named pipes refuse the flag, and so do all pipes on older kernels. */
-	return result == -EOPNOTSUPP ? call_non_blocking(heddle__call_blocking, request) : result;
+	return result == -EOPNOTSUPP ? transfer_non_blocking(request) : result;
 }
 
 /* Once the socket is writable, calling again gives the verdict. */

@@ -1,10 +1,13 @@
-/* System calls made without io_uring. Each returns the call's result or a negative errno, never -EINTR. */
+/* System calls made without io_uring. A request's call gives its result or a negative errno, never -EINTR. */
 #pragma once
 
 #include "base/operation.h"
 
-/* Tells whether the request is for a file, where readiness means nothing and only a worker can wait. */
-bool heddle__call_needs_worker(const struct heddle_io_request *request);
+/* Tells, without waiting for the file, whether the descriptor of a read or a write takes offsets. */
+bool heddle__can_seek(const struct heddle_io_request *request);
+
+/* The S_IFMT bits of a descriptor's mode, or 0. Unlike fstat(), this does not wait for a file server. */
+unsigned heddle__file_type(int fd);
 
 /* Makes a read, a write or an fsync, however long that takes. */
 int heddle__call_blocking(const struct heddle_io_request *request);

@@ -2,12 +2,11 @@
  * The threads of an I/O service: starting them, choosing among them, and stopping them.
  *
  * An operation goes to the first thread that is not behind, so a light load stays on one thread and the others sleep.
- * The blocking back end has only one, because it sets O_NONBLOCK for the length of a call, which two could not share.
+ * The blocking back end has only one.
  */
 #include "io.h"
 
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include "base/cpus.h"
 
 THREAD_LOCAL const struct heddle_io *heddle__io_served;
 
@@ -34,24 +33,35 @@ struct io_thread *heddle__io_choose_thread(const struct heddle_io *io)
 	return best;
 }
 
+/* Spinning needs a whole CPU to spare while this thread and those before it work. */
+void heddle__io_review_spinning(struct io_thread *thread)
+{
+	const unsigned needed = thread->number + 2;
+	const bool spins = !thread->io->config.never_spin &&
+			   heddle__thread_settings_cpus(&thread->io->thread_settings) >= needed &&
+			   heddle__cpu_quota() >= needed;
+
+	/* Submitters read this cache line, so it is written only for a change. */
+	if (spins != atomic_load_explicit(&thread->spins, relaxed))
+		atomic_store_explicit(&thread->spins, spins, relaxed);
+}
+
 /* The first thread settles which back end the service has. */
 static int open_backend(struct io_thread *thread)
 {
 	struct heddle_io_config *const config = &thread->io->config;
+	int error = heddle__poller_open(&thread->poller, thread->wake_fd);
 
-	if (config->backend != HEDDLE_IO_BLOCKING) {
-		const int error = heddle__uring_open(thread->wake_fd, heddle__io_finish, &thread->backend);
-
-		if (config->backend == HEDDLE_IO_URING)
-			return error;
-		if (!error) {
-			config->backend = HEDDLE_IO_URING;
-			return 0;
+	if (!error && config->backend != HEDDLE_IO_BLOCKING) {
+		error = heddle__uring_open(heddle__io_after_uring, &thread->uring);
+		if (config->backend == HEDDLE_IO_AUTO) {
+			config->backend = error ? HEDDLE_IO_BLOCKING : HEDDLE_IO_URING;
+			error = 0;
 		}
 	}
-	config->backend = HEDDLE_IO_BLOCKING;
-	config->threads = 1;
-	return heddle__blocking_open(thread->wake_fd, &thread->backend);
+	if (config->backend == HEDDLE_IO_BLOCKING)
+		config->threads = 1;
+	return thread->uring ? heddle__poller_add_ring(&thread->poller, thread->uring->fd) : error;
 }
 
 static void enter_phase(struct io_thread *thread, enum io_phase phase)
@@ -78,6 +88,7 @@ static void *run_thread(void *argument)
 	thread->id = pthread_self();
 	thread->open_error = open_backend(thread);
 	if (!thread->open_error) {
+		heddle__io_review_spinning(thread);
 		enter_phase(thread, IO_RUNNING);
 		heddle__io_thread_serve(thread);
 	}
@@ -88,10 +99,10 @@ static void *run_thread(void *argument)
 
 static void free_thread(struct io_thread *thread)
 {
-	if (thread->backend)
-		thread->backend->methods->close(thread->backend);
-	if (thread->wake_fd >= 0)
-		close(thread->wake_fd);
+	heddle__poller_close(&thread->poller);
+	if (thread->uring)
+		thread->uring->methods->close(thread->uring);
+	descriptor_close(thread->wake_fd);
 	free(thread->deadlines.entries);
 	free(thread);
 }
@@ -106,10 +117,10 @@ static void join_thread(struct io_thread *thread)
 
 static int start_thread(struct io_thread *thread)
 {
-	thread->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	thread->wake_fd = eventfd_open(0);
 
 	const int error = thread->wake_fd < 0
-				  ? -errno
+				  ? thread->wake_fd
 				  : heddle__thread_start(&thread->io->thread_settings, 0, run_thread, thread);
 
 	if (error)
@@ -127,8 +138,7 @@ int heddle__io_add_thread(struct heddle_io *io)
 
 	if (!thread)
 		return -ENOMEM;
-	*thread = (struct io_thread){
-		.io = io, .number = number, .spins = !io->config.never_spin && number + 1 < io->cpus};
+	*thread = (struct io_thread){.io = io, .number = number, .poller.epoll_fd = -1};
 	lock_init(&thread->lock);
 
 	const int error = start_thread(thread);
@@ -148,7 +158,7 @@ void heddle__io_stop(struct heddle_io *io)
 	/* A thread may add another until it has ended, so the count is read anew after each. */
 	for (unsigned ended = 0, woken = 0; ended < thread_count(io); ended++) {
 		while (woken < thread_count(io))
-			eventfd_write(io->threads[woken++]->wake_fd, 1);
+			eventfd_signal(io->threads[woken++]->wake_fd);
 		await_phase(io->threads[ended], IO_ENDED);
 	}
 }

@@ -1,14 +1,14 @@
 /* An I/O thread: it adopts operations, aborts those that are cancelled or overdue, and ends them. See io.h. */
 #include "io.h"
 
-#include <sys/eventfd.h>
-
 /* The kernel can miss a cancel that meets its request between two stages, so aborts are repeated. */
 #define ABORT_AGAIN_NS (100 * MILLISECOND)
 /* The longest run of endings that a completion queue's takers are left to sleep through. */
 #define ENDINGS_PER_SIGNAL 64
 /* Some milliseconds of work, beside which starting a thread costs little. */
 #define ROUNDS_BEFORE_HELP 64
+/* A long run of operations from the inbox counts as several rounds. */
+#define STARTS_PER_ROUND 64
 
 /* Bottoms of the inbox. NULL means that the thread is awake. */
 static struct link asleep, closed;
@@ -33,7 +33,7 @@ bool heddle__io_post(struct operation *operation)
 	} while (!atomic_compare_exchange_weak_explicit(&thread->inbox, &top, &operation->link, release, relaxed));
 	if (top == &asleep) {
 		PAUSE("io posted");
-		eventfd_write(thread->wake_fd, 1);
+		eventfd_signal(thread->wake_fd);
 		/* Pairs with the acquire in join_thread(). */
 		atomic_fetch_add_explicit(&thread->wakes_given, 1, release);
 	}
@@ -52,12 +52,13 @@ static void note_cancel(void *target)
 	lock_drop(&thread->lock);
 	/* Pairs with the exchange in abort_cancelled(): either that finds this watch, or this wakes the thread. */
 	if (!atomic_exchange_explicit(&thread->has_cancelled, true, acq_rel))
-		eventfd_write(thread->wake_fd, 1);
+		eventfd_signal(thread->wake_fd);
 }
 
 static void stop_watching(struct io_thread *thread, struct watch *watch)
 {
 	timer_heap_remove(&thread->deadlines, &watch->timer);
+	timer_heap_fit(&thread->deadlines, thread->deadlines.count);
 	heddle__interrupt_remove(&watch->operation->future->interrupt, &watch->blocker);
 	/* Cancellers have finished with the link, and only this thread takes it off the list. */
 	if (unlikely(interrupt_raised(&watch->operation->future->interrupt))) {
@@ -73,8 +74,9 @@ void heddle__io_finish(struct operation *operation, int result)
 	struct heddle_future *const future = operation->future;
 	enum heddle_outcome outcome = result < 0 ? HEDDLE_FAILED : HEDDLE_SUCCEEDED;
 
-	if (unlikely(result == -ECANCELED)) {
-		outcome = operation->aborted_as == HEDDLE_EXPIRED ? HEDDLE_EXPIRED : HEDDLE_CANCELLED;
+	/* A call can also fail with -ECANCELED by itself, as a timerfd's read does. */
+	if (unlikely(result == -ECANCELED) && operation->aborted_as) {
+		outcome = (enum heddle_outcome)operation->aborted_as;
 		result = outcome == HEDDLE_EXPIRED ? -ETIMEDOUT : -ECANCELED;
 	}
 	if (operation->adopted) {
@@ -112,15 +114,36 @@ static int start_watching(struct io_thread *thread, struct watch *watch)
 
 static void adopt(struct io_thread *thread, struct operation *operation)
 {
-	const int error = operation->watch ? start_watching(thread, operation->watch) : 0;
+	int error = operation->watch ? start_watching(thread, operation->watch) : 0;
 
+	if (unlikely(error == -ECANCELED || thread->closed)) {
+		operation->aborted_as = HEDDLE_CANCELLED;
+		error = -ECANCELED;
+	}
 	operation->adopted = true;
 	thread->untried++;
 	list_push(&thread->started, &operation->live);
-	if (unlikely(error || thread->closed))
-		heddle__io_finish(operation, error ? error : -ECANCELED);
+	if (unlikely(error))
+		heddle__io_finish(operation, error);
 	else
 		heddle__io_start(operation);
+}
+
+/* Takes what has been tried off the load. The last thread starts another if it keeps being behind. */
+static void review_load(struct io_thread *thread)
+{
+	struct heddle_io *const io = thread->io;
+	const unsigned backlog = thread->uring ? thread->uring->backlog : 0;
+	const unsigned tried = thread->untried - (unsigned)min_size(backlog, thread->untried);
+
+	if (!tried)
+		return;
+	thread->untried -= tried;
+	if (atomic_fetch_sub_explicit(&thread->load, tried, relaxed) > IO_BEHIND &&
+	    ++thread->rounds_behind == ROUNDS_BEFORE_HELP && !thread->closed &&
+	    thread->number + 1 == atomic_load_explicit(&io->thread_count, relaxed) &&
+	    thread->number + 1 < io->config.threads)
+		heddle__io_add_thread(io);
 }
 
 static void empty_inbox(struct io_thread *thread, struct link *bottom)
@@ -142,6 +165,8 @@ static void empty_inbox(struct io_thread *thread, struct link *bottom)
 	for (struct link *next; oldest; oldest = next) {
 		next = oldest->next;
 		adopt(thread, operation_of_link(oldest));
+		if (thread->untried % STARTS_PER_ROUND == 0)
+			review_load(thread);
 	}
 }
 
@@ -216,8 +241,7 @@ static bool close_if_asked(struct io_thread *thread)
 	empty_inbox(thread, &closed);
 	while (thread->started)
 		abort_operation(thread, container_of(thread->started, struct operation, live), HEDDLE_CANCELLED);
-	heddle__completions_signal(&thread->signal);
-	heddle__io_end_direct(thread->io);
+	heddle__io_close_workers(thread->io);
 	return true;
 }
 
@@ -226,11 +250,14 @@ static bool has_mail(const struct io_thread *thread)
 	return !thread->closed && atomic_load_explicit(&thread->inbox, relaxed);
 }
 
-static bool has_work(void *context)
+/* For a thread that has a ring. It serves the streams that have become ready, since looking is half of that work. */
+static bool found_work(void *context)
 {
-	const struct io_thread *const thread = context;
+	struct io_thread *const thread = context;
 
-	return has_mail(thread) || thread->backend->methods->has_work(thread->backend);
+	return has_mail(thread) || thread->uring->methods->has_work(thread->uring) ||
+	       atomic_load_explicit(&thread->returned, relaxed) ||
+	       atomic_load_explicit(&thread->has_cancelled, relaxed) || heddle__poller_advance(&thread->poller);
 }
 
 static void rest(struct io_thread *thread)
@@ -238,28 +265,14 @@ static void rest(struct io_thread *thread)
 	const int64_t until_ns = next_deadline(thread);
 	struct link *awake = NULL;
 
-	if (thread->spins && thread->backend->methods->has_work && heddle__spin_until(has_work, thread, until_ns))
+	/* Without a ring the workers need the spare CPU. */
+	if (thread->uring && atomic_load_explicit(&thread->spins, relaxed) &&
+	    heddle__spin_until(found_work, thread, until_ns))
 		return;
 	thread->rounds_behind = 0;
 	if (thread->closed ||
 	    atomic_compare_exchange_strong_explicit(&thread->inbox, &awake, &asleep, relaxed, relaxed))
-		thread->backend->methods->sleep(thread->backend, until_ns);
-}
-
-/* Takes what has been tried off the load. The last thread starts another if it keeps being behind. */
-static void review_load(struct io_thread *thread)
-{
-	struct heddle_io *const io = thread->io;
-	const unsigned tried = thread->untried - (unsigned)min_size(thread->backend->backlog, thread->untried);
-
-	if (!tried)
-		return;
-	thread->untried -= tried;
-	if (atomic_fetch_sub_explicit(&thread->load, tried, relaxed) > IO_BEHIND &&
-	    ++thread->rounds_behind == ROUNDS_BEFORE_HELP && !thread->closed &&
-	    thread->number + 1 == atomic_load_explicit(&io->thread_count, relaxed) &&
-	    thread->number + 1 < io->config.threads)
-		heddle__io_add_thread(io);
+		heddle__poller_sleep(&thread->poller, until_ns);
 }
 
 void heddle__io_thread_serve(struct io_thread *thread)
@@ -268,16 +281,22 @@ void heddle__io_thread_serve(struct io_thread *thread)
 		if (has_mail(thread))
 			empty_inbox(thread, NULL);
 
-		/* This consumes the wakes, so their reasons are looked for after it. */
-		bool busy = thread->backend->methods->advance(thread->backend);
+		bool busy = thread->uring && thread->uring->methods->advance(thread->uring);
 
+		/* This consumes the wakes, so their reasons are looked for after it. */
+		busy |= heddle__poller_advance(&thread->poller);
 		busy |= heddle__io_take_returned(thread);
 		busy |= abort_cancelled(thread);
 		busy |= abort_overdue(thread);
 		busy |= close_if_asked(thread);
 		heddle__completions_signal(&thread->signal);
 		review_load(thread);
-		if (!busy)
+		heddle__io_review_spinning(thread);
+		if (!busy) {
 			rest(thread);
+			heddle__completions_signal(&thread->signal);
+		}
 	}
+	/* Operations that went straight to the workers end there. This comes last, so that no other ending waits. */
+	heddle_await_termination(thread->io->workers, HEDDLE_FOREVER);
 }

@@ -1,16 +1,27 @@
 /*
- * The workers of an I/O service, which make blocking calls on files. Without io_uring that is every call on a file.
- * With it, it is those at the file's own position: io_uring does not lock that, so requests would share one place.
+ * Which carrier an operation goes to, and the workers among them.
  *
- * Without io_uring, an operation with an offset and no watch goes from its submitter to a worker and ends there. Any
- * other goes by way of its I/O thread in both directions.
+ * - Streams go to the thread's poller.
+ * - The ring, if there is one, takes files at an offset and fsyncs. It also takes accepts and connects, which it can
+ *   make without setting O_NONBLOCK.
+ * - The workers make blocking calls on files. Without a ring that is every call on a file. With one, it is those at
+ *   the file's own position: io_uring does not lock that, so requests would share one place.
+ *
+ * Without a ring, an operation on a file with an offset and no watch goes from its submitter to a worker and ends
+ * there. Any other goes by way of its I/O thread in both directions.
  */
 #include "io.h"
 #include "io_calls.h"
 
-#include <sys/eventfd.h>
+#include <sys/stat.h>
 
 #define KEEP_ALIVE_NS (60 * SECOND)
+
+/* Whether a worker has made an operation's call. */
+enum stage {
+	NOT_CALLED,
+	CALLED,
+};
 
 static void enter_worker(unsigned number, void *io)
 {
@@ -36,18 +47,19 @@ static int run_call(void *argument)
 {
 	struct operation *const operation = argument;
 
+	operation->stage = CALLED;
 	operation->result = heddle__call_blocking(&operation->request);
 	return 0;
 }
 
-/* Offset 0 does not show that the descriptor can seek. If it cannot, the operation starts again as a stream's. */
-static bool turn_into_stream(struct operation *operation)
+/* A call is left unmade only after an abort, or when a stop has closed the workers. */
+static int workers_result(struct operation *operation)
 {
-	if (operation->result != -ESPIPE || operation->request.offset || operation->request.kind == HEDDLE_IO_FSYNC)
-		return false;
-	operation->request.offset = HEDDLE_IO_CURRENT;
-	operation->result = -ECANCELED;
-	return true;
+	if (operation->stage == CALLED)
+		return operation->result;
+	if (!operation->aborted_as)
+		operation->aborted_as = HEDDLE_CANCELLED;
+	return -ECANCELED;
 }
 
 /* The task's outcome says nothing, since a call that is cancelled while it runs still has a result. */
@@ -59,8 +71,7 @@ static void after_call(void *argument, enum heddle_outcome outcome, int status)
 	(void)outcome;
 	(void)status;
 	if (!operation->adopted) {
-		if (!turn_into_stream(operation) || !heddle__io_post(operation))
-			heddle__io_finish(operation, operation->result);
+		heddle__io_finish(operation, workers_result(operation));
 		return;
 	}
 
@@ -71,64 +82,121 @@ static void after_call(void *argument, enum heddle_outcome outcome, int status)
 		operation->link.next = top;
 	while (!atomic_compare_exchange_weak_explicit(&thread->returned, &top, &operation->link, release, relaxed));
 	if (!top)
-		eventfd_write(thread->wake_fd, 1);
+		eventfd_signal(thread->wake_fd);
 }
 
 static int give_to_workers(struct operation *operation)
 {
 	const struct heddle_task task = {.run = run_call, .arg = operation, .done = after_call};
+	DEFER_CANCELLATION;
 
-	operation->result = -ECANCELED;
+	operation->stage = NOT_CALLED;
 	return heddle_submit(operation->thread->io->workers, &task, operation->adopted ? &operation->work : NULL);
 }
 
-static bool has_uring(const struct heddle_io *io)
+static bool is_transfer(const struct heddle_io_request *request)
 {
-	return io->config.backend == HEDDLE_IO_URING;
+	return request->kind == HEDDLE_IO_READ || request->kind == HEDDLE_IO_WRITE;
 }
 
-/* Asking what a descriptor is could block the submitter, so that is left to the I/O thread, and so are refusals. */
+/* Tells whether it is an fsync, or a transfer at an offset. Offset 0 does not show that the descriptor can seek. */
+static bool is_positioned(const struct heddle_io_request *request)
+{
+	if (!is_transfer(request))
+		return request->kind == HEDDLE_IO_FSYNC;
+	return request->offset > 0 || (!request->offset && heddle__can_seek(request));
+}
+
+/* If the workers refuse it, the I/O thread tries again and reports the error. */
 bool heddle__io_start_directly(struct operation *operation)
 {
-	return !has_uring(operation->thread->io) && !operation->watch &&
-	       operation->request.offset != HEDDLE_IO_CURRENT && heddle__call_needs_worker(&operation->request) &&
+	return !operation->thread->uring && !operation->watch && is_positioned(&operation->request) &&
 	       !give_to_workers(operation);
 }
 
-void heddle__io_end_direct(struct heddle_io *io)
+void heddle__io_close_workers(const struct heddle_io *io)
 {
-	if (has_uring(io))
-		return;
 	heddle_shutdown_now(io->workers, NULL, NULL);
-	heddle_await_termination(io->workers, HEDDLE_FOREVER);
+}
+
+/* Readiness means nothing for a file, or for a device that cannot report it. Only a worker can wait for those. */
+static bool is_stream(const struct poller *poller, int fd)
+{
+	const unsigned type = heddle__file_type(fd);
+
+	return type == S_IFCHR ? heddle__poller_supports(poller, fd) : type != S_IFREG && type != S_IFBLK;
+}
+
+static enum carrier choose_carrier(struct operation *operation)
+{
+	struct heddle_io_request *const request = &operation->request;
+	const struct io_thread *const thread = operation->thread;
+
+	if (is_positioned(request)) {
+		/* The ring would ignore a terminal's offset and block in the write. A worker's call fails as it should.
+		 */
+		const bool misplaced =
+			request->kind == HEDDLE_IO_WRITE && request->offset && !heddle__can_seek(request);
+
+		return thread->uring && !misplaced ? CARRIER_URING : CARRIER_WORKERS;
+	}
+	if (is_transfer(request)) {
+		request->offset = HEDDLE_IO_CURRENT;
+		return is_stream(&thread->poller, request->fd) ? CARRIER_POLLER : CARRIER_WORKERS;
+	}
+	if (thread->uring && (request->kind == HEDDLE_IO_ACCEPT || request->kind == HEDDLE_IO_CONNECT))
+		return CARRIER_URING;
+	return CARRIER_POLLER;
+}
+
+static void start_on(enum carrier carrier, struct operation *operation)
+{
+	struct io_thread *const thread = operation->thread;
+
+	operation->carrier = (uint8_t)carrier;
+	if (carrier == CARRIER_POLLER) {
+		heddle__poller_start(&thread->poller, operation);
+	} else if (carrier == CARRIER_URING) {
+		thread->uring->methods->start(thread->uring, operation);
+	} else {
+		const int error = give_to_workers(operation);
+
+		/* Another of the service's threads may have seen a stop first. */
+		if (error)
+			heddle__io_finish(operation, error == -ESHUTDOWN ? workers_result(operation) : error);
+	}
 }
 
 void heddle__io_start(struct operation *operation)
 {
-	struct backend *const backend = operation->thread->backend;
-
-	operation->with_workers =
-		(!has_uring(operation->thread->io) || operation->request.offset == HEDDLE_IO_CURRENT) &&
-		heddle__call_needs_worker(&operation->request);
-	if (!operation->with_workers) {
-		backend->methods->start(backend, operation);
-		return;
-	}
-
-	const int error = give_to_workers(operation);
-
-	if (error)
-		heddle__io_finish(operation, error);
+	start_on(choose_carrier(operation), operation);
 }
 
 void heddle__io_abort(struct operation *operation)
 {
-	struct backend *const backend = operation->thread->backend;
+	struct io_thread *const thread = operation->thread;
 
-	if (operation->with_workers)
-		heddle_future_cancel(operation->work, false);
+	if (operation->carrier == CARRIER_POLLER)
+		heddle__poller_abort(&thread->poller, operation);
+	else if (operation->carrier == CARRIER_URING)
+		thread->uring->methods->abort(thread->uring, operation);
 	else
-		backend->methods->abort(backend, operation);
+		heddle_future_cancel(operation->work, false);
+}
+
+void heddle__io_after_uring(struct operation *operation, int result)
+{
+	const enum heddle_io_kind kind = operation->request.kind;
+
+	if (likely(!operation_must_wait(operation, result)))
+		/* The kernel also cancels a request when it cannot start a thread for it. */
+		heddle__io_finish(operation, result == -ECANCELED && !operation->aborted_as ? -EAGAIN : result);
+	else if (operation->aborted_as)
+		heddle__io_finish(operation, -ECANCELED);
+	else
+		/* Some kernels do not wait on a non-blocking descriptor. */
+		start_on(kind == HEDDLE_IO_ACCEPT || kind == HEDDLE_IO_CONNECT ? CARRIER_POLLER : CARRIER_WORKERS,
+			 operation);
 }
 
 bool heddle__io_take_returned(struct io_thread *thread)
@@ -140,10 +208,7 @@ bool heddle__io_take_returned(struct io_thread *thread)
 
 		next = link->next;
 		heddle_future_release(operation->work);
-		if (turn_into_stream(operation) && !operation->aborted_as)
-			heddle__io_start(operation);
-		else
-			heddle__io_finish(operation, operation->result);
+		heddle__io_finish(operation, workers_result(operation));
 	}
 	return newest;
 }

@@ -31,6 +31,7 @@ test_sources = \
 	tests/io_calls.c \
 	tests/io_endings.c \
 	tests/io_service.c \
+	tests/io_streams.c \
 	tests/io_support.c \
 	tests/io_threads.c \
 	tests/ledger.c \

@@ -35,7 +35,15 @@ struct pair socket_pair(int flags);
 struct pair pipe_pair(int flags);
 void close_pair(struct pair pair);
 int temporary_file(void);
+/* Binds a socket to a free port, which `address` receives. */
+void bind_to_loopback(int fd, struct sockaddr_in *address);
 /* Returns a TCP socket that is bound to a free port on loopback. */
 int bound_socket(struct sockaddr_in *address, int flags);
 /* Writes until the descriptor takes no more, and returns how many bytes that was. */
 size_t fill(int fd);
+
+/* The newest thread of this process whose name begins so, or 0. An earlier service's may still be on its way out. */
+pid_t thread_named(const char *start);
+/* The first thread of the newest service. */
+pid_t io_thread(void);
+bool stays_asleep(pid_t thread);

@@ -5,6 +5,7 @@
 #define WAITERS 200
 /* More than the ring holds on either side. */
 #define FLOOD 20000
+#define BURST 100000
 
 SUITE(io_endings);
 
@@ -333,6 +334,102 @@ Test(io_endings, more_operations_than_the_ring_holds_all_end_once)
 		close(fd);
 		free(ended);
 	}
+	heddle_completions_destroy(completions);
+}
+
+/* Returns how much the allocator has handed out after a burst of waits that had this timeout. */
+static int64_t bytes_after_burst(struct heddle_completions *completions, int64_t timeout_ns)
+{
+	const struct pair pair = pipe_pair(0);
+	const struct heddle_io_request request = within(timeout_ns, heddle_io_poll(pair.near, POLLIN));
+
+	for (int i = 0; i < BURST; i++)
+		CHECK_OK(heddle_io_submit(io, &request, completions, NULL));
+
+	struct heddle_future *last = begin_waiting(request);
+
+	close(pair.far);
+	for (int i = 0; i < BURST; i++)
+		CHECK_EQ(next_completion(completions).status, POLLHUP);
+	CHECK_EQ(status_of(last), POLLHUP);
+	close(pair.near);
+	return heap_bytes();
+}
+
+Test(io_endings, the_room_for_a_burst_of_timeouts_is_given_back)
+{
+	struct heddle_completions *completions;
+
+	CHECK_OK(heddle_completions_create(&completions));
+	CHECK_OK(heddle_io_create(&(struct heddle_io_config){.threads = 1}, &io));
+
+	/* The first burst fills the caches, and has no deadlines. A deadline takes 16 bytes. */
+	const int64_t before = bytes_after_burst(completions, HEDDLE_FOREVER);
+
+	CHECK_LE(bytes_after_burst(completions, HOUR) - before, 8 * BURST);
+	CHECK_OK(heddle_io_destroy(io));
+	heddle_completions_destroy(completions);
+}
+
+static atomic_bool missed_worker;
+
+static void hold_if_worker(void *gate, enum heddle_outcome outcome, int status)
+{
+	(void)outcome;
+	(void)status;
+	if (gettid() == thread_named("heddle-file"))
+		gate_pass(gate);
+	else
+		missed_worker = true;
+}
+
+/* A task whose pool has gone is discarded where its operation ends. The long read lets the pool go first. */
+static bool try_holding_worker(struct gate *gate, int fd)
+{
+	static char zeros[16 << 20];
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	const struct heddle_io_request request = heddle_io_read(fd, zeros, sizeof(zeros), 0);
+	const struct heddle_task task = {.run = do_nothing, .arg = gate, .done = hold_if_worker};
+
+	missed_worker = false;
+	CHECK_OK(ftruncate(fd, sizeof(zeros)));
+	CHECK_OK(heddle_io_submit_then(io, &request, pool, &task, NULL));
+	CHECK_OK(heddle_pool_destroy(pool));
+	EVENTUALLY(gate->arrived || missed_worker);
+	return gate->arrived;
+}
+
+static void *stop_service(void *unused)
+{
+	CHECK_OK(heddle_io_stop(io));
+	return unused;
+}
+
+Test(io_endings, a_stop_delivers_what_it_cancels_while_a_worker_is_still_busy)
+{
+	static struct gate gate;
+	struct heddle_completions *completions;
+	const int fd = temporary_file();
+
+	CHECK_OK(heddle_completions_create(&completions));
+	CHECK_OK(heddle_io_create(&(struct heddle_io_config){.backend = HEDDLE_IO_BLOCKING, .workers = 1}, &io));
+	EVENTUALLY(try_holding_worker(&gate, fd));
+
+	/* One goes straight to the workers, and the one with a timeout by way of the I/O thread. */
+	const struct heddle_io_request request = heddle_io_fsync(fd, 0);
+	struct heddle_future *watched = begin_waiting(within(HOUR, request));
+	struct pollfd signalled = {.fd = heddle_completions_fd(completions), .events = POLLIN};
+
+	CHECK_OK(heddle_io_submit(io, &request, completions, NULL));
+
+	const pthread_t stopper = start_thread(stop_service, NULL);
+
+	CHECK_EQ(poll(&signalled, 1, PATIENCE / MILLISECOND), 1);
+	CHECK_EQ(next_completion(completions).status, -ECANCELED);
+	CHECK_EQ(status_of(watched), -ECANCELED);
+	gate_open(&gate);
+	join_thread(stopper);
+	CHECK_OK(heddle_io_destroy(io));
 	heddle_completions_destroy(completions);
 }
 

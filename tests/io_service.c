@@ -1,12 +1,13 @@
 /* An I/O service in its process: the choice of back end, threads, descriptors, signals and fork. */
 #include "io.h"
 
-#include <dirent.h>
 #include <linux/filter.h>
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -134,11 +135,13 @@ Test(io_service, its_descriptors_are_close_on_exec)
 	FOR_EACH_BACKEND () {
 		unsigned added = 0;
 
+		/* While it is awake it may have a cgroup's file open. */
+		EVENTUALLY(stays_asleep(io_thread()));
 		for (int fd = 0; fd < DESCRIPTORS_CHECKED; fd++) {
 			CHECK(fcntl(fd, F_GETFD) == before[fd] || fcntl(fd, F_GETFD) == FD_CLOEXEC);
 			added += fcntl(fd, F_GETFD) != before[fd];
 		}
-		CHECK_EQ(added, 2);
+		CHECK_EQ(added, heddle_io_backend_in_use(io) == HEDDLE_IO_URING ? 3 : 2);
 	}
 }
 
@@ -163,27 +166,6 @@ Test(io_service, it_outlives_the_thread_that_created_it_and_submitted)
 	}
 }
 
-static pid_t io_thread(void)
-{
-	DIR *threads = opendir("/proc/self/task");
-	pid_t found = 0;
-
-	for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-		const int folder = openat(dirfd(threads), entry->d_name, O_DIRECTORY);
-		const int fd = openat(folder, "comm", O_RDONLY);
-		char name[32] = {0};
-
-		/* Threads are listed oldest first, and an earlier service's may still be on its way out. */
-		if (read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "heddle-io-0\n") == 0)
-			found = (pid_t)strtol(entry->d_name, NULL, 10);
-		close(fd);
-		close(folder);
-	}
-	if (threads)
-		closedir(threads);
-	return found;
-}
-
 static void ignore_signal(int number)
 {
 	(void)number;
@@ -206,14 +188,6 @@ Test(io_service, signals_neither_end_an_operation_nor_shorten_its_timeout)
 	}
 }
 
-static bool stays_asleep(pid_t thread)
-{
-	const uint64_t switches = thread_switches(thread);
-
-	pause_ns(MOMENT);
-	return thread_sleeps(thread) && thread_switches(thread) == switches;
-}
-
 Test(io_service, its_thread_sleeps_while_operations_wait)
 {
 	const struct pair pair = socket_pair(0);
@@ -223,6 +197,169 @@ Test(io_service, its_thread_sleeps_while_operations_wait)
 		heddle_future_release(begin_waiting(within(HOUR, heddle_io_poll(pair.near, POLLIN))));
 		EVENTUALLY(stays_asleep(io_thread()));
 	}
+}
+
+/* Returns the number of the system call that a thread sleeps in, or -1. */
+static long sleeping_call(pid_t thread)
+{
+	char path[64], text[32] = {0}, *end;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", thread);
+
+	const int fd = open(path, O_RDONLY);
+
+	if (fd < 0)
+		cr_skip_test("the kernel does not show system calls");
+	CHECK_GE(read(fd, text, sizeof(text) - 1), 1);
+	close(fd);
+
+	const long number = strtol(text, &end, 10);
+
+	return end == text ? -1 : number;
+}
+
+/* The kernel counts a sleep in a ring as iowait. Its own figures cover the whole machine, so they cannot be checked. */
+Test(io_service, an_idle_service_does_not_count_as_waiting_for_a_disk)
+{
+	FOR_EACH_BACKEND () {
+		long call = -1;
+
+		EVENTUALLY(stays_asleep(io_thread()) && (call = sleeping_call(io_thread())) >= 0);
+		CHECK(call != SYS_io_uring_enter);
+	}
+}
+
+static void *return_at_once(void *unused)
+{
+	return unused;
+}
+
+/* The limit does not bind root, so root becomes another user for a while. Returns false if a thread can be had. */
+static bool forbid_threads(const struct rlimit *old)
+{
+	const uid_t other_user = 54321;
+	pthread_t thread;
+
+	if (!getuid() && setresuid(other_user, other_user, 0))
+		return false;
+	CHECK_OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){0, old->rlim_max}));
+	return pthread_create(&thread, NULL, return_at_once, NULL) || pthread_join(thread, NULL);
+}
+
+Test(io_service, with_no_thread_to_be_had_a_file_call_fails_and_a_stream_works)
+{
+	const bool is_root = !getuid();
+	const struct pair pair = pipe_pair(0);
+	const int fd = temporary_file();
+	struct rlimit old;
+
+	CHECK_OK(getrlimit(RLIMIT_NPROC, &old));
+	FOR_EACH_BACKEND () {
+		const bool forbidden = forbid_threads(&old);
+
+		if (forbidden) {
+			const int written = perform(heddle_io_write(fd, "x", 1, 0));
+
+			/* Some file systems take a write from the ring without a thread. */
+			CHECK(written == -EAGAIN || written == 1);
+			CHECK_EQ(perform(heddle_io_fsync(fd, 0)), -EAGAIN);
+			CHECK_EQ(status_of(begin(heddle_io_write(fd, "x", 1, HEDDLE_IO_CURRENT))), -EAGAIN);
+			CHECK_EQ(perform(heddle_io_write(pair.far, "x", 1, 0)), 1);
+		}
+		CHECK_OK(setrlimit(RLIMIT_NPROC, &old));
+		CHECK(!is_root || (!setresuid(0, 0, 0) && !prctl(PR_SET_DUMPABLE, 1)));
+		if (!forbidden)
+			cr_skip_test("threads cannot be limited");
+	}
+}
+
+static bool blocks_sigpipe(pid_t thread)
+{
+	char path[64], line[256];
+	unsigned long long mask = 0;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/status", thread);
+
+	FILE *file = fopen(path, "re");
+
+	while (file && fgets(line, sizeof(line), file))
+		if (strncmp(line, "SigBlk:", 7) == 0)
+			mask = strtoull(line + 7, NULL, 16);
+	if (file)
+		fclose(file);
+	return mask >> (SIGPIPE - 1) & 1;
+}
+
+Test(io_service, its_thread_and_its_workers_block_sigpipe_although_its_creator_does_not)
+{
+	const int fd = temporary_file();
+
+	CHECK(!blocks_sigpipe(gettid()));
+	FOR_EACH_BACKEND () {
+		CHECK_EQ(perform(heddle_io_write(fd, "x", 1, HEDDLE_IO_CURRENT)), 1);
+		CHECK(blocks_sigpipe(io_thread()));
+		CHECK(blocks_sigpipe(thread_named("heddle-file")));
+	}
+}
+
+struct cancelled_caller {
+	enum heddle_io_backend backend;
+	struct heddle_pool *pool;
+	int file, silent;
+	int errors;
+	bool returned;
+};
+
+/* So that the next call has to wake the thread. */
+static void await_sleep(void)
+{
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	EVENTUALLY(stays_asleep(io_thread()));
+	pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+}
+
+/* Makes every kind of call with a request to cancel the thread pending. The checks are left to another thread. */
+static void *call_while_cancelled(void *argument)
+{
+	struct cancelled_caller *caller = argument;
+	const struct heddle_io_request wait = heddle_io_poll(caller->silent, POLLIN);
+	const struct heddle_io_request write = heddle_io_write(caller->file, "x", 1, 0);
+	struct heddle_future *future = NULL;
+
+	pthread_cancel(pthread_self());
+	caller->errors |= heddle_io_create(&(struct heddle_io_config){.backend = caller->backend}, &io);
+	await_sleep();
+	caller->errors |= heddle_io_submit(io, &wait, NULL, &future);
+	await_sleep();
+	caller->errors |= heddle_future_cancel(future, false) != -EINPROGRESS;
+	heddle_future_release(future);
+	caller->errors |= heddle_io_submit(io, &write, NULL, NULL);
+	caller->errors |=
+		heddle_io_submit_then(io, &wait, caller->pool, &(struct heddle_task){.run = do_nothing}, NULL);
+	caller->errors |= heddle_io_stop(io);
+	caller->errors |= heddle_io_destroy(io);
+	caller->returned = true;
+	pthread_testcancel();
+	return NULL;
+}
+
+Test(io_service, no_call_is_a_cancellation_point)
+{
+	const struct pair pair = pipe_pair(0);
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	const enum heddle_io_backend backends[] = {HEDDLE_IO_AUTO, HEDDLE_IO_BLOCKING};
+
+	for (size_t i = 0; i < LENGTH(backends); i++) {
+		struct cancelled_caller caller = {
+			.backend = backends[i], .pool = pool, .file = temporary_file(), .silent = pair.near};
+		void *result;
+
+		CHECK_OK(pthread_join(start_thread(call_while_cancelled, &caller), &result));
+		CHECK(caller.returned);
+		CHECK_OK(caller.errors);
+		CHECK(result == PTHREAD_CANCELED);
+	}
+	CHECK_OK(heddle_pool_destroy(pool));
 }
 
 Test(io_service, the_child_of_a_fork_is_refused_and_disturbs_nothing)

@@ -1,6 +1,7 @@
 /* See io.h. */
 #include "io.h"
 
+#include <dirent.h>
 #include <stdio.h>
 
 struct heddle_io *io;
@@ -117,14 +118,20 @@ int temporary_file(void)
 	return fd;
 }
 
-int bound_socket(struct sockaddr_in *address, int flags)
+void bind_to_loopback(int fd, struct sockaddr_in *address)
 {
-	const int fd = socket(AF_INET, SOCK_STREAM | flags, 0);
 	socklen_t length = sizeof(*address);
 
 	*address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 	CHECK_OK(bind(fd, (struct sockaddr *)address, length));
 	CHECK_OK(getsockname(fd, (struct sockaddr *)address, &length));
+}
+
+int bound_socket(struct sockaddr_in *address, int flags)
+{
+	const int fd = socket(AF_INET, SOCK_STREAM | flags, 0);
+
+	bind_to_loopback(fd, address);
 	return fd;
 }
 
@@ -139,4 +146,38 @@ size_t fill(int fd)
 		total += (size_t)written;
 	CHECK_OK(fcntl(fd, F_SETFL, flags));
 	return total;
+}
+
+pid_t thread_named(const char *start)
+{
+	DIR *threads = opendir("/proc/self/task");
+	pid_t found = 0;
+
+	for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+		const int folder = openat(dirfd(threads), entry->d_name, O_DIRECTORY);
+		const int fd = openat(folder, "comm", O_RDONLY);
+		char name[32] = {0};
+
+		/* Threads are listed oldest first. */
+		if (read(fd, name, sizeof(name) - 1) > 0 && strncmp(name, start, strlen(start)) == 0)
+			found = (pid_t)strtol(entry->d_name, NULL, 10);
+		close(fd);
+		close(folder);
+	}
+	if (threads)
+		closedir(threads);
+	return found;
+}
+
+pid_t io_thread(void)
+{
+	return thread_named("heddle-io-0\n");
+}
+
+bool stays_asleep(pid_t thread)
+{
+	const uint64_t switches = thread_switches(thread);
+
+	pause_ns(MOMENT);
+	return thread_sleeps(thread) && thread_switches(thread) == switches;
 }

@@ -6,6 +6,8 @@
 /* Enough for a thread to be behind for long, and enough for it to be behind at all. */
 #define FLOOD 8192
 #define CROWD 256
+/* A thread's wake descriptor, epoll instance and ring. */
+#define DESCRIPTORS_PER_THREAD 3
 
 SUITE(io_threads);
 
@@ -90,17 +92,26 @@ static void collect(size_t count, int status)
 	}
 }
 
+/* A thread that is awake may have a cgroup's file open. */
+static unsigned lasting_descriptors(void)
+{
+	const pid_t second = thread_named("heddle-io-1\n");
+
+	EVENTUALLY(stays_asleep(io_thread()) && (!second || stays_asleep(second)));
+	return count_descriptors();
+}
+
 /* Returns how many descriptors the service gains. */
 static unsigned flood(void)
 {
 	static struct gate gate;
-	const unsigned descriptors = count_descriptors();
+	const unsigned descriptors = lasting_descriptors();
 
 	hold_first_thread(&gate);
 	submit_polls(FLOOD, POLLOUT, 0);
 	gate_open(&gate);
 	collect(FLOOD, POLLOUT);
-	return count_descriptors() - descriptors;
+	return lasting_descriptors() - descriptors;
 }
 
 Test(io_threads, a_second_thread_takes_what_the_first_is_too_busy_for)
@@ -108,7 +119,7 @@ Test(io_threads, a_second_thread_takes_what_the_first_is_too_busy_for)
 	static struct gate gate;
 
 	open_service(2);
-	CHECK_EQ(flood(), 2);
+	CHECK_EQ(flood(), DESCRIPTORS_PER_THREAD);
 	hold_first_thread(&gate);
 	submit_polls(CROWD, POLLPRI, MILLISECOND);
 	collect(CROWD / 4, -ETIMEDOUT);
@@ -123,7 +134,7 @@ Test(io_threads, a_stop_ends_the_operations_of_every_thread_and_leaves_nothing)
 	const unsigned descriptors = count_descriptors();
 
 	open_service(2);
-	CHECK_EQ(flood(), 2);
+	CHECK_EQ(flood(), DESCRIPTORS_PER_THREAD);
 	hold_first_thread(&gate);
 	submit_polls(CROWD, POLLPRI, 0);
 	gate_open(&gate);
@@ -145,13 +156,13 @@ Test(io_threads, a_light_load_adds_no_thread)
 {
 	open_service(2);
 
-	const unsigned descriptors = count_descriptors();
+	const unsigned descriptors = lasting_descriptors();
 
 	for (unsigned round = 0; round < CROWD; round++) {
 		submit_polls(8, POLLOUT, 0);
 		collect(8, POLLOUT);
 	}
-	CHECK_EQ(count_descriptors(), descriptors);
+	CHECK_EQ(lasting_descriptors(), descriptors);
 	close_service();
 }
 
@@ -167,13 +178,13 @@ Test(io_threads, it_goes_on_with_one_thread_when_another_cannot_have_a_ring)
 	const unsigned descriptors = count_descriptors();
 	const int lowest_free = dup(pair.far);
 
-	/* That leaves room for the wake descriptor alone. */
+	/* That leaves room for the wake descriptor and the epoll instance alone. */
 	CHECK_OK(close(lowest_free));
 	CHECK_OK(getrlimit(RLIMIT_NOFILE, &old));
-	CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free + 1, old.rlim_max}));
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free + 2, old.rlim_max}));
 	gate_open(&gate);
 	collect(FLOOD, POLLOUT);
 	CHECK_OK(setrlimit(RLIMIT_NOFILE, &old));
-	CHECK_EQ(count_descriptors(), descriptors);
+	CHECK_EQ(lasting_descriptors(), descriptors);
 	close_service();
 }

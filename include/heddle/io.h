@@ -1,11 +1,11 @@
 /**
  * @file
- * Asynchronous I/O, through io_uring or, where that is denied, through epoll and blocking workers.
+ * Asynchronous I/O. Streams wait in epoll; files go through io_uring or, where that is denied, to blocking workers.
  *
  * An accepted operation ends exactly once, with one of these outcomes:
  *
  * - HEDDLE_SUCCEEDED. The status is what the system call would return: bytes, a descriptor, poll events or 0.
- * - HEDDLE_FAILED. The status is the negative errno.
+ * - HEDDLE_FAILED. The status is the negative errno. It is -EAGAIN if the call needed a thread and none could start.
  * - HEDDLE_CANCELLED, with -ECANCELED, after heddle_future_cancel() or heddle_io_stop().
  * - HEDDLE_EXPIRED, with -ETIMEDOUT, after its timeout.
  *
@@ -16,6 +16,9 @@
  * The buffer must stay valid, and the descriptor open, until the ending; the library touches neither afterwards.
  * Closing a descriptor does not cancel its operations. Transfers may be short, operations that are pending together
  * happen in any order, and none raises SIGPIPE or fails with -EINTR. Descriptors may be blocking or not.
+ * A terminal or a named pipe has O_NONBLOCK set for the length of each read or write.
+ *
+ * No call here is a cancellation point of pthread_cancel(3).
  */
 #pragma once
 
@@ -34,11 +37,12 @@
 
 struct heddle_io;
 
-/** What carries operations out. */
+/** What carries out calls on files. On both back ends, sockets, pipes and terminals wait in epoll and hold no thread.
+ */
 enum heddle_io_backend {
 	HEDDLE_IO_AUTO,	    /**< io_uring if the kernel allows it, and otherwise the blocking back end. */
 	HEDDLE_IO_URING,    /**< io_uring, from Linux 5.12. */
-	HEDDLE_IO_BLOCKING, /**< Workers block on files; sockets and pipes wait in epoll and hold no worker. */
+	HEDDLE_IO_BLOCKING, /**< Workers block on files. */
 };
 
 /** The settings of an I/O service. A field left zero means its default. */
@@ -49,7 +53,8 @@ struct heddle_io_config {
 	 * with io_uring. 0 means one per usable CPU, at least 4.
 	 */
 	unsigned workers;
-	/** No thread spins for this service's operations. By default threads spin briefly while that pays. */
+	/** No thread spins for this service's operations. By default they spin briefly while that pays and a whole CPU
+	 * is spare. */
 	bool never_spin;
 	/**
 	 * The most threads, each with a ring, that the io_uring back end uses. It starts with one, and adds another
@@ -193,7 +198,7 @@ static inline struct heddle_io_request heddle_io_connect(int fd, const struct so
 	return heddle_io_describe(HEDDLE_IO_CONNECT, fd, address, length, 0, 0);
 }
 
-/** A request for recv(2). `flags` may hold MSG_PEEK and MSG_TRUNC. */
+/** A request for recv(2). `flags` may hold MSG_PEEK and MSG_TRUNC. After a shutdown(2) for reading it gives 0. */
 static inline struct heddle_io_request heddle_io_recv(int fd, void *buffer, size_t length, int flags)
 {
 	return heddle_io_describe(HEDDLE_IO_RECV, fd, buffer, length, 0, flags);

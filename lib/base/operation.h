@@ -1,4 +1,4 @@
-/* An I/O operation, and what a back end does with it. Calls are made on its I/O thread unless they say otherwise. */
+/* An I/O operation, and the interface of a ring. Calls are made on its I/O thread unless they say otherwise. */
 #pragma once
 
 #include "base/compiler.h"
@@ -8,6 +8,13 @@
 #include <heddle/io.h>
 #include <poll.h>
 
+/* What carries an operation out. */
+enum carrier {
+	CARRIER_POLLER,
+	CARRIER_URING,
+	CARRIER_WORKERS,
+};
+
 struct operation {
 	struct heddle_io_request request;
 	struct io_thread *thread;
@@ -15,9 +22,9 @@ struct operation {
 	struct watch *watch; /* NULL if it has no timeout and nobody can cancel it */
 	struct link live;    /* in one of the I/O thread's two lists, once that has adopted it */
 	bool adopted;
-	bool with_workers;  /* once adopted: in place of the back end */
+	uint8_t carrier;    /* once adopted */
 	uint8_t aborted_as; /* the outcome that an abort gives it; HEDDLE_PENDING if there was none */
-	/* The rest is the back end's, or the workers'. */
+	/* The rest is the carrier's. */
 	uint8_t stage;
 	int result;
 	struct link link; /* also its link in the inbox */
@@ -27,52 +34,37 @@ struct operation {
 	};
 };
 
-struct backend {
-	const struct backend_methods *methods;
+/* An io_uring instance. Only the native build can open one, so it is used through methods. */
+struct uring {
+	const struct uring_methods *methods;
+	int fd;		  /* readable while completions wait */
 	unsigned backlog; /* operations that wait for their turn to be tried */
 };
 
-struct backend_methods {
-	void (*start)(struct backend *backend, struct operation *operation);
+struct uring_methods {
+	/* Takes a read, a write, an fsync, an accept or a connect. */
+	void (*start)(struct uring *uring, struct operation *operation);
 	/* Asks for an early finish, with -ECANCELED unless there is a result. It may be repeated. */
-	void (*abort)(struct backend *backend, struct operation *operation);
+	void (*abort)(struct uring *uring, struct operation *operation);
 	/* Does a bounded amount of work. Returns false if there was none, and the thread may sleep. */
-	bool (*advance)(struct backend *backend);
-	/* Tells, with no system call, whether advance() has work. NULL if the back end cannot tell. */
-	bool (*has_work)(struct backend *backend);
-	/* Sleeps until there is work or the wake descriptor is written. May return for no reason. */
-	void (*sleep)(struct backend *backend, int64_t until_ns);
+	bool (*advance)(struct uring *uring);
+	/* Tells, with no system call, whether advance() has work. */
+	bool (*has_work)(struct uring *uring);
 	/* On any thread, once the I/O thread has gone. */
-	void (*close)(struct backend *backend);
+	void (*close)(struct uring *uring);
 };
 
-/* Gives an operation back, with a system call's result or a negative errno. It is the back end's last touch. */
+/* Gives an operation back, with a system call's result or a negative errno. It is the ring's last touch. */
 typedef void finish_fn(struct operation *operation, int result);
 
-/* The native build's back end. `wake_fd` is a non-blocking eventfd. */
-int heddle__uring_open(int wake_fd, finish_fn *finish, struct backend **backend);
+int heddle__uring_open(finish_fn *finish, struct uring **uring);
 
 static inline struct operation *operation_of_link(struct link *link)
 {
 	return container_of(link, struct operation, link);
 }
 
-/* The poll(2) events that let an operation go on. */
-static inline int operation_events(const struct operation *operation)
-{
-	switch (operation->request.kind) {
-	case HEDDLE_IO_POLL:
-		return operation->request.flags;
-	case HEDDLE_IO_WRITE:
-	case HEDDLE_IO_SEND:
-	case HEDDLE_IO_CONNECT:
-		return POLLOUT;
-	default:
-		return POLLIN;
-	}
-}
-
-/* Tells whether a result only means that those events have yet to come. No event follows a connect's -EAGAIN. */
+/* Tells whether a result only means that the descriptor is not ready yet. No event follows a connect's -EAGAIN. */
 static inline bool operation_must_wait(const struct operation *operation, int result)
 {
 	if (operation->request.kind == HEDDLE_IO_CONNECT)

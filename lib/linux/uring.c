@@ -1,5 +1,6 @@
 /*
- * The io_uring back end. One I/O thread alone uses a ring, and outlives every request in it.
+ * An I/O thread's ring. That thread alone uses it, and outlives every request in it. It never waits here, because the
+ * kernel would count that as iowait: it sleeps in epoll, which watches the ring's descriptor.
  *
  * An operation that needs an entry, to start or to be cancelled, waits in the backlog until the ring has room, and the
  * kernel keeps the completions that overflow, so neither side of a full ring loses anything. An operation has one
@@ -12,7 +13,6 @@
 
 #include <liburing.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 /* Small batches let the submitter work on one batch's endings while the kernel works on the next. */
 #define BATCH_ENTRIES 64
@@ -20,34 +20,22 @@
 
 #define NEEDED_FEATURES (IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG | IORING_FEAT_NATIVE_WORKERS)
 
-/* From Linux 6.1 the kernel can leave completion work until the thread asks for it, in place of interrupting it. */
-#ifdef IORING_SETUP_DEFER_TASKRUN
-#define DEFERRING (IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_TASKRUN_FLAG)
-#define KERNEL_HAS_WORK (IORING_SQ_CQ_OVERFLOW | IORING_SQ_TASKRUN)
-#else
-#define DEFERRING 0
-#define KERNEL_HAS_WORK IORING_SQ_CQ_OVERFLOW
-#endif
-
 enum stage_flags {
 	IN_BACKLOG = 1,
 	IN_KERNEL = 2,
-	POLLING = 4, /* its request only waits for readiness: some kernels do not wait on a non-blocking descriptor */
 };
 
-/* An entry's data is its operation; or NULL for a cancel; or this struct for the poll of the wake descriptor. */
-struct uring {
-	struct backend backend;
+/* An entry's data is its operation, or NULL if its result does not matter. */
+struct native_uring {
+	struct uring base;
 	struct io_uring ring;
 	struct line backlog;
 	finish_fn *finish;
-	int wake_fd;
-	bool wake_armed;
 };
 
-static struct uring *uring_of(struct backend *backend)
+static struct native_uring *native_of(struct uring *base)
 {
-	return container_of(backend, struct uring, backend);
+	return container_of(base, struct native_uring, base);
 }
 
 static void prepare_call(struct io_uring_sqe *entry, struct operation *operation)
@@ -70,17 +58,8 @@ static void prepare_call(struct io_uring_sqe *entry, struct operation *operation
 		io_uring_prep_accept(entry, request->fd, request->buffer,
 				     request->buffer ? &operation->peer_length : NULL, request->flags);
 		break;
-	case HEDDLE_IO_CONNECT:
+	default:
 		io_uring_prep_connect(entry, request->fd, request->buffer, length);
-		break;
-	case HEDDLE_IO_RECV:
-		io_uring_prep_recv(entry, request->fd, request->buffer, length, request->flags);
-		break;
-	case HEDDLE_IO_SEND:
-		io_uring_prep_send(entry, request->fd, request->buffer, length, request->flags);
-		break;
-	case HEDDLE_IO_POLL:
-		io_uring_prep_poll_add(entry, request->fd, (unsigned)request->flags);
 		break;
 	}
 }
@@ -93,40 +72,37 @@ static void prepare(struct io_uring_sqe *entry, struct operation *operation)
 		io_uring_sqe_set_data(entry, NULL);
 		return;
 	}
-	if (unlikely(operation->stage & POLLING))
-		io_uring_prep_poll_add(entry, operation->request.fd, (unsigned)operation_events(operation));
-	else
-		prepare_call(entry, operation);
+	prepare_call(entry, operation);
 	io_uring_sqe_set_data(entry, operation);
 	operation->stage |= IN_KERNEL;
 }
 
-static void join_backlog(struct uring *uring, struct operation *operation)
+static void join_backlog(struct native_uring *uring, struct operation *operation)
 {
 	if (operation->stage & IN_BACKLOG)
 		return;
 	line_append(&uring->backlog, operation);
-	uring->backend.backlog++;
+	uring->base.backlog++;
 	operation->stage |= IN_BACKLOG;
 }
 
-static void leave_backlog(struct uring *uring, struct operation *operation)
+static void leave_backlog(struct native_uring *uring, struct operation *operation)
 {
 	if (!(operation->stage & IN_BACKLOG))
 		return;
 	line_remove(&uring->backlog, operation);
-	uring->backend.backlog--;
+	uring->base.backlog--;
 	operation->stage &= ~IN_BACKLOG;
 }
 
-static void start(struct backend *backend, struct operation *operation)
+static void start(struct uring *base, struct operation *operation)
 {
-	join_backlog(uring_of(backend), operation);
+	join_backlog(native_of(base), operation);
 }
 
-static void abort_operation(struct backend *backend, struct operation *operation)
+static void abort_operation(struct uring *base, struct operation *operation)
 {
-	struct uring *const uring = uring_of(backend);
+	struct native_uring *const uring = native_of(base);
 
 	if (operation->stage & IN_KERNEL) {
 		join_backlog(uring, operation);
@@ -136,32 +112,21 @@ static void abort_operation(struct backend *backend, struct operation *operation
 	uring->finish(operation, -ECANCELED);
 }
 
-static void complete(struct uring *uring, struct operation *operation, int result)
+static void complete(struct native_uring *uring, struct operation *operation, int result)
 {
-	const bool became_ready = (operation->stage & POLLING) && result >= 0;
-	const bool must_wait = operation_must_wait(operation, result);
-
 	leave_backlog(uring, operation);
-	if (likely(!became_ready && !must_wait && result != -EINTR)) {
-		uring->finish(operation, result);
-	} else if (operation->aborted_as) {
-		uring->finish(operation, -ECANCELED);
-	} else {
-		operation->stage = must_wait ? POLLING : 0;
+	operation->stage = 0;
+	if (unlikely(result == -EINTR) && !operation->aborted_as)
 		join_backlog(uring, operation);
-	}
+	else
+		uring->finish(operation, result == -EINTR ? -ECANCELED : result);
 }
 
 /* Entries that the kernel does not take stay in the ring for the next call. */
-static int submit(struct uring *uring)
+static int submit(struct native_uring *uring)
 {
 	struct io_uring_sqe *entry;
 
-	if (!uring->wake_armed && (entry = io_uring_get_sqe(&uring->ring))) {
-		io_uring_prep_poll_add(entry, uring->wake_fd, POLLIN);
-		io_uring_sqe_set_data(entry, uring);
-		uring->wake_armed = true;
-	}
 	while (uring->backlog.first && (entry = io_uring_get_sqe(&uring->ring))) {
 		struct operation *const operation = operation_of_link(uring->backlog.first);
 
@@ -171,30 +136,25 @@ static int submit(struct uring *uring)
 	return io_uring_submit(&uring->ring);
 }
 
-static unsigned reap(struct uring *uring)
+static unsigned reap(struct native_uring *uring)
 {
 	const unsigned ready = io_uring_cq_ready(&uring->ring);
 	struct io_uring_cqe *completion;
-	eventfd_t wakes;
 
 	for (unsigned left = ready; left && !io_uring_peek_cqe(&uring->ring, &completion); left--) {
 		void *const data = io_uring_cqe_get_data(completion);
 		const int result = completion->res;
 
 		io_uring_cqe_seen(&uring->ring, completion);
-		if (data == uring) {
-			eventfd_read(uring->wake_fd, &wakes);
-			uring->wake_armed = false;
-		} else if (data) {
+		if (data)
 			complete(uring, data, result);
-		}
 	}
 	return ready;
 }
 
-static bool advance(struct backend *backend)
+static bool advance(struct uring *base)
 {
-	struct uring *const uring = uring_of(backend);
+	struct native_uring *const uring = native_of(base);
 	const int submitted = submit(uring);
 
 	if (reap(uring))
@@ -202,67 +162,58 @@ static bool advance(struct backend *backend)
 	/* The kernel is short of memory, and has no way to say when that is over. */
 	if (unlikely(submitted < 0))
 		nanosleep(to_timespec(MILLISECOND, &(struct timespec){0}), NULL);
-	return uring->backlog.first || !uring->wake_armed || io_uring_sq_ready(&uring->ring);
+	return uring->backlog.first || io_uring_sq_ready(&uring->ring);
 }
 
-static bool has_work(struct backend *backend)
+static bool has_work(struct uring *base)
 {
-	const struct io_uring *const ring = &uring_of(backend)->ring;
+	const struct io_uring *const ring = &native_of(base)->ring;
 
-	return io_uring_cq_ready(ring) || (IO_URING_READ_ONCE(*ring->sq.kflags) & KERNEL_HAS_WORK);
+	return io_uring_cq_ready(ring) || (IO_URING_READ_ONCE(*ring->sq.kflags) & IORING_SQ_CQ_OVERFLOW);
 }
 
-static void sleep_in_ring(struct backend *backend, int64_t until_ns)
+static void close_ring(struct uring *base)
 {
-	struct io_uring_cqe *completion;
-	struct timespec left;
-
-	io_uring_wait_cqe_timeout(
-		&uring_of(backend)->ring, &completion,
-		kernel_timeout(until_ns, &left) ? &(struct __kernel_timespec){left.tv_sec, left.tv_nsec} : NULL);
+	io_uring_queue_exit(&native_of(base)->ring);
+	free(native_of(base));
 }
 
-static void close_ring(struct backend *backend)
+/* A sandbox may allow a ring to be made and not to be entered. */
+static int try_entering(struct native_uring *uring)
 {
-	io_uring_queue_exit(&uring_of(backend)->ring);
-	free(uring_of(backend));
+	struct io_uring_sqe *const entry = io_uring_get_sqe(&uring->ring);
+
+	io_uring_prep_nop(entry);
+	io_uring_sqe_set_data(entry, NULL);
+	return submit(uring);
 }
 
-static int set_up(struct io_uring *ring, unsigned flags)
+int heddle__uring_open(finish_fn *finish, struct uring **base)
 {
-	struct io_uring_params parameters = {.flags = flags | IORING_SETUP_CQSIZE, .cq_entries = COMPLETION_ENTRIES};
-
-	return io_uring_queue_init_params(BATCH_ENTRIES, ring, &parameters);
-}
-
-int heddle__uring_open(int wake_fd, finish_fn *finish, struct backend **backend)
-{
-	static const struct backend_methods methods = {.start = start,
-						       .abort = abort_operation,
-						       .advance = advance,
-						       .has_work = has_work,
-						       .sleep = sleep_in_ring,
-						       .close = close_ring};
-	struct uring *const uring = malloc(sizeof(*uring));
+	static const struct uring_methods methods = {.start = start,
+						     .abort = abort_operation,
+						     .advance = advance,
+						     .has_work = has_work,
+						     .close = close_ring};
+	struct io_uring_params parameters = {.flags = IORING_SETUP_CQSIZE, .cq_entries = COMPLETION_ENTRIES};
+	struct native_uring *const uring = malloc(sizeof(*uring));
 
 	if (!uring)
 		return -ENOMEM;
-	*uring = (struct uring){.backend.methods = &methods, .finish = finish, .wake_fd = wake_fd};
+	*uring = (struct native_uring){.base.methods = &methods, .finish = finish};
 
-	int result = set_up(&uring->ring, DEFERRING);
+	int result = io_uring_queue_init_params(BATCH_ENTRIES, &uring->ring, &parameters);
 
-	if (result == -EINVAL)
-		result = set_up(&uring->ring, 0);
 	if (result) {
 		free(uring);
 		return result;
 	}
-	/* A sandbox may allow a ring to be made and not to be entered, which the first submission finds out. */
-	result = (uring->ring.features & NEEDED_FEATURES) == NEEDED_FEATURES ? submit(uring) : -ENOSYS;
+	result = (uring->ring.features & NEEDED_FEATURES) == NEEDED_FEATURES ? try_entering(uring) : -ENOSYS;
 	if (result < 0) {
-		close_ring(&uring->backend);
+		close_ring(&uring->base);
 		return result;
 	}
-	*backend = &uring->backend;
+	uring->base.fd = uring->ring.ring_fd;
+	*base = &uring->base;
 	return 0;
 }

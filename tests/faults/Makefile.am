@@ -18,3 +18,9 @@ tests_faults_cap_native_SOURCES = $(stress_sources) tests/faults/memory_cap.c
 tests_faults_cap_native_LDADD = libheddle.la
 tests_faults_cap_reference_SOURCES = $(tests_faults_cap_native_SOURCES)
 tests_faults_cap_reference_LDADD = libheddle-pthread.la
+
+check_PROGRAMS += tests/faults/io-quota
+TESTS += tests/faults/io-quota
+tests_faults_io_quota_SOURCES = tests/faults/io_quota.c
+tests_faults_io_quota_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=heddle__cgroup_cpu_quota -Wl,--wrap=heddle__spin_until
+tests_faults_io_quota_LDADD = $(libheddle_la_OBJECTS) $(libheddle_la_LIBADD)

@@ -278,9 +278,3 @@ WRAP(int, io_uring_submit, struct io_uring *ring)
 {
 	return fails(URING, __func__, EAGAIN) ? -EAGAIN : real_io_uring_submit(ring);
 }
-
-WRAP(int, io_uring_wait_cqe_timeout, struct io_uring *ring, struct io_uring_cqe **completion,
-     struct __kernel_timespec *timeout)
-{
-	return fails(URING, __func__, EINTR) ? -EINTR : real_io_uring_wait_cqe_timeout(ring, completion, timeout);
-}
