@@ -276,12 +276,16 @@ Test(io_streams, a_descriptor_is_no_longer_watched_once_its_operations_have_ende
 Test(io_streams, the_peer_sees_a_close_that_follows_an_aborted_receive)
 {
 	FOR_EACH_BACKEND () {
-		for (int round = 0; round < 2000; round++) {
+		for (int round = 0; round < 10000; round++) {
 			const struct pair pair = socket_pair(0);
 			struct pollfd peer = {.fd = pair.far, .events = POLLRDHUP};
 
 			CHECK_EQ(status_of(begin(within(1, heddle_io_recv(pair.near, bulk, 1, 0)))), -ETIMEDOUT);
+			/* A byte that comes and goes makes epoll check the socket, and the close sweeps across that. */
 			CHECK_EQ(write(pair.far, "x", 1), 1);
+			CHECK_EQ(read(pair.near, bulk, 1), 1);
+			for (const int64_t until_ns = now_ns() + (int64_t)(round % 400) * 50; now_ns() < until_ns;)
+				continue;
 			close(pair.near);
 			CHECK_EQ(poll(&peer, 1, PATIENCE / MILLISECOND), 1);
 			close(pair.far);

@@ -57,7 +57,7 @@ struct uring_methods {
 /* Gives an operation back, with a system call's result or a negative errno. It is the ring's last touch. */
 typedef void finish_fn(struct operation *operation, int result);
 
-int heddle__uring_open(finish_fn *finish, struct uring **uring);
+int heddle__uring_open(finish_fn *finish, struct uring **opened);
 
 static inline struct operation *operation_of_link(struct link *link)
 {

@@ -188,7 +188,7 @@ static int try_entering(struct native_uring *uring)
 	return submit(uring);
 }
 
-int heddle__uring_open(finish_fn *finish, struct uring **base)
+int heddle__uring_open(finish_fn *finish, struct uring **opened)
 {
 	static const struct uring_methods methods = {.start = start,
 						     .abort = abort_operation,
@@ -214,6 +214,6 @@ int heddle__uring_open(finish_fn *finish, struct uring **base)
 		return result;
 	}
 	uring->base.fd = uring->ring.ring_fd;
-	*base = &uring->base;
+	*opened = &uring->base;
 	return 0;
 }
