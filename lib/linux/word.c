@@ -6,13 +6,15 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/time_types.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 /* Long enough for a parked worker to wake and run a short task. */
 #define SPIN_NS (50 * MICROSECOND)
 
-static void futex(atomic_uint *word, int operation, unsigned value, const struct timespec *deadline, unsigned bits)
+static void futex(atomic_uint *word, int operation, unsigned value, const struct __kernel_old_timespec *deadline,
+		  unsigned bits)
 {
 	const int saved_errno = errno;
 
@@ -22,9 +24,12 @@ static void futex(atomic_uint *word, int operation, unsigned value, const struct
 
 void heddle__futex_wait(atomic_uint *word, unsigned expected, int64_t deadline_ns, unsigned bits)
 {
-	struct timespec time;
+	struct timespec time = {0};
+	const bool timed = kernel_deadline(deadline_ns, &time);
+	/* On a 32-bit system this call takes 32-bit seconds, even if time_t has 64. A deadline's seconds always fit. */
+	const struct __kernel_old_timespec deadline = {.tv_sec = (long)time.tv_sec, .tv_nsec = time.tv_nsec};
 
-	futex(word, FUTEX_WAIT_BITSET_PRIVATE, expected, kernel_deadline(deadline_ns, &time), bits);
+	futex(word, FUTEX_WAIT_BITSET_PRIVATE, expected, timed ? &deadline : NULL, bits);
 }
 
 void heddle__futex_wake(atomic_uint *word, int count, unsigned bits)
