@@ -19,7 +19,7 @@ LT_INIT
 PKG_PROG_PKG_CONFIG
 AM_CONDITIONAL([BUILD_SHARED], [test "$enable_shared" = yes])
 
-PKG_CHECK_MODULES([URCU], [liburcu-bp >= 0.11])
+PKG_CHECK_MODULES([URCU], [liburcu-cds >= 0.11])
 PKG_CHECK_MODULES([URING], [liburing >= 2.1])
 AC_CHECK_HEADER([sys/sdt.h], [], [AC_MSG_ERROR([sys/sdt.h is missing; it comes with SystemTap's SDT headers])])
 AC_SEARCH_LIBS([dladdr1], [dl])
@@ -33,7 +33,7 @@ HEDDLE_OPTIONAL([CRITERION], [criterion])
 HEDDLE_OPTIONAL([ZLIB], [zlib])
 HEDDLE_OPTIONAL([LIBEVENT], [libevent])
 HEDDLE_OPTIONAL([LIBUV], [libuv])
-HEDDLE_OPTIONAL([URCU_MEMB], [liburcu-memb])
+HEDDLE_OPTIONAL([URCU_FLAVOURS], [liburcu-bp liburcu-memb liburcu-qsbr])
 
 AC_LANG_PUSH([C++])
 AC_CACHE_CHECK([whether C++ programs link], [heddle_cv_cxx],

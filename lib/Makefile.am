@@ -60,7 +60,6 @@ lib_linux_sources = \
 lib_pthread_sources = \
 	lib/pthread/idle.c \
 	lib/pthread/queue.c \
-	lib/pthread/rcu.c \
 	lib/pthread/uring.c \
 	lib/pthread/word.c
 
@@ -74,9 +73,7 @@ endif
 # -fexceptions makes pthread_cleanup_push() free on the path that does not unwind.
 lib_cflags = $(AM_CFLAGS) -fvisibility=hidden -fexceptions -fno-semantic-interposition -fno-plt
 
-# Thread-exit and fork handlers outlive dlclose(), so the code must too: -z nodelete.
-lib_ldflags = -version-info $(HEDDLE_ABI) -Wl,--version-script=$(srcdir)/lib/heddle.map \
-	-Wl,-Bsymbolic-functions -Wl,-z,nodelete
+lib_ldflags = -version-info $(HEDDLE_ABI) -Wl,--version-script=$(srcdir)/lib/heddle.map -Wl,-Bsymbolic-functions
 EXTRA_DIST += lib/heddle.map
 
 lib_LTLIBRARIES += libheddle.la

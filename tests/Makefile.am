@@ -72,15 +72,21 @@ endif
 
 # The library as a guest in its host, and as a binary interface.
 if HAVE_CRITERION
-test_sources += tests/cpus.c tests/fork.c tests/guest.c tests/sized.c lib/base/cgroup.c
-test_libraries += $(URCU_LIBS) $(URCU_MEMB_LIBS)
+test_sources += tests/cpus.c tests/fork.c tests/guest.c tests/sandbox.h tests/sized.c lib/base/cgroup.c
+test_libraries += $(URCU_FLAVOURS_LIBS)
 endif
 if BUILD_SHARED
 check_PROGRAMS += tests/host
 tests_host_LDADD = -ldl
+# A plugin with the static library's objects in it, and none of the shared library's linker flags.
+check_LTLIBRARIES += tests/plugin.la
+tests_plugin_la_SOURCES =
+tests_plugin_la_LIBADD = $(libheddle_la_OBJECTS) $(libheddle_la_LIBADD)
+tests_plugin_la_DEPENDENCIES = $(libheddle_la_OBJECTS)
+tests_plugin_la_LDFLAGS = -module -shared -avoid-version -rpath $(libdir)
 TESTS += tests/host tests/exports.sh
 endif
-EXTRA_DIST += tests/exports.sh tests/consumer/CMakeLists.txt tests/consumer/consumer.c
+EXTRA_DIST += tests/exports.sh tests/time64.c tests/consumer/CMakeLists.txt tests/consumer/consumer.c
 
 include tests/stress/Makefile.am
 include tests/differential/Makefile.am

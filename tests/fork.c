@@ -1,13 +1,18 @@
 /* A good guest across fork(), and beside a host that uses liburcu itself. */
+#include "sandbox.h"
 #include "support.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <urcu/urcu-bp.h>
 #include <urcu/urcu-memb.h>
+#include <urcu/urcu-qsbr.h>
 
 #define FORKS 40
+/* Enough workers for a batch of their records to be reclaimed when they leave. */
+#define CROWD 100
 
 /* Criterion does not hear from a child, which reports by its exit status. */
 #define IN_CHILD(condition) ((condition) ? (void)0 : fail_in_child(__LINE__, #condition))
@@ -101,7 +106,7 @@ static void use_new_pool(void)
 	IN_CHILD(!heddle_pool_destroy(pool));
 }
 
-Test(fork, an_inherited_pool_refuses_and_goes_on_in_the_parent)
+Test(fork, HOST_1_an_inherited_pool_refuses_and_goes_on_in_the_parent)
 {
 	FOR_EACH_QUEUE (queue) {
 		inherited = pool_of(queue, 2);
@@ -222,6 +227,98 @@ Test(fork, a_task_may_fork)
 	CHECK_OK(heddle_pool_destroy(inherited));
 }
 
+static void (*early_parent_handler)(void), (*early_child_handler)(void);
+static struct heddle_pool *remade;
+
+static void run_early_parent_handler(void)
+{
+	if (early_parent_handler)
+		early_parent_handler();
+}
+
+static void run_early_child_handler(void)
+{
+	if (early_child_handler)
+		early_child_handler();
+}
+
+static void register_early_handlers(void)
+{
+	pthread_atfork(run_early_parent_handler, run_early_parent_handler, run_early_child_handler);
+}
+
+/* This runs before any library's constructor, so these handlers come before the library's own. */
+static void (*const preinit)(void) __attribute__((section(".preinit_array"), used)) = register_early_handlers;
+
+static void submit_in_parent(void)
+{
+	CHECK_OK(heddle_execute(inherited, do_nothing, NULL));
+}
+
+static void remake_pool(void)
+{
+	const struct heddle_config config = heddle_config_fixed(1);
+
+	alarm(PATIENCE / SECOND);
+	IN_CHILD(heddle_pool_destroy(inherited) == -ECHILD);
+	IN_CHILD(!heddle_pool_create(&config, &remade));
+}
+
+static void use_remade_pool(void)
+{
+	use_inherited_pool();
+	if (!thread_sanitizer_init && !address_sanitizer_init)
+		IN_CHILD(!heddle_execute(remade, count_run, &runs));
+	IN_CHILD(!heddle_pool_destroy(remade));
+}
+
+Test(fork, HOST_1_handlers_may_use_the_library_in_either_order_of_registration)
+{
+	inherited = pool_of(HEDDLE_QUEUE_BOUNDED, 2);
+	early_parent_handler = submit_in_parent;
+	early_child_handler = remake_pool;
+	in_child(use_remade_pool);
+	early_parent_handler = early_child_handler = NULL;
+	CHECK_OK(pthread_atfork(submit_in_parent, submit_in_parent, remake_pool));
+	in_child(use_remade_pool);
+	EVENTUALLY(stats_of(inherited).completed == 4);
+	CHECK_OK(heddle_pool_destroy(inherited));
+}
+
+static struct heddle_pool *started_pool(unsigned workers)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, workers);
+
+	CHECK_EQ(heddle_pool_prestart_all(pool), workers);
+	return pool;
+}
+
+static int64_t bytes_kept_after_workers_leave(unsigned workers)
+{
+	struct heddle_pool *pool = started_pool(workers);
+
+	heddle_shutdown(pool);
+	IN_CHILD(!heddle_await_termination(pool, HEDDLE_FOREVER));
+	const int64_t terminated_bytes = heap_bytes();
+
+	IN_CHILD(!heddle_pool_destroy(pool));
+	return terminated_bytes - heap_bytes();
+}
+
+/* A pool keeps up to a batch of 64 records for reuse, however many workers it has had. */
+static void compare_small_and_large_pools(void)
+{
+	IN_CHILD(bytes_kept_after_workers_leave(5 * CROWD) < 2 * bytes_kept_after_workers_leave(63));
+}
+
+Test(fork, HOST_2_a_child_reclaims_the_records_of_its_workers)
+{
+	if (thread_sanitizer_init || address_sanitizer_init)
+		cr_skip_test("this sanitizer cannot start threads in the child");
+	CHECK_OK(heddle_pool_destroy(started_pool(1)));
+	in_child(compare_small_and_large_pools);
+}
+
 SUITE(urcu_host);
 
 static pid_t fork_as_liburcu_asks(void)
@@ -246,12 +343,14 @@ static void register_worker(unsigned number, void *context)
 	(void)number;
 	(void)context;
 	urcu_memb_register_thread();
+	urcu_qsbr_register_thread();
 }
 
 static void unregister_worker(unsigned number, void *context)
 {
 	(void)number;
 	(void)context;
+	urcu_qsbr_unregister_thread();
 	urcu_memb_unregister_thread();
 }
 
@@ -268,7 +367,7 @@ static int read_and_synchronise(void *pool)
 	return count_run(&runs);
 }
 
-Test(urcu_host, may_register_read_and_synchronise_on_any_thread)
+Test(urcu_host, HOST_2_may_register_read_and_synchronise_on_any_thread)
 {
 	struct heddle_config config = heddle_config_fixed(3);
 
@@ -303,4 +402,65 @@ Test(urcu_host, may_submit_and_wait_inside_its_own_read_section)
 	}
 	urcu_bp_read_unlock();
 	CHECK_OK(heddle_pool_destroy(pool));
+}
+
+Test(urcu_host, HOST_2_may_destroy_a_pool_inside_a_read_section_of_any_flavour)
+{
+	register_worker(0, NULL);
+	urcu_memb_read_lock();
+	urcu_bp_read_lock();
+	struct heddle_pool *pool = started_pool(CROWD);
+
+	CHECK_EQ(stats_of(pool).workers, CROWD);
+	CHECK_OK(heddle_pool_destroy(pool));
+	urcu_bp_read_unlock();
+	urcu_memb_read_unlock();
+	unregister_worker(0, NULL);
+}
+
+Test(urcu_host, HOST_2_membarrier_may_be_denied_later)
+{
+	filter_call(SYS_membarrier, DENY);
+	struct heddle_pool *pool = started_pool(CROWD);
+
+	CHECK_EQ(stats_of(pool).workers, CROWD);
+	CHECK_OK(heddle_pool_destroy(pool));
+}
+
+Test(urcu_host, HOST_2_reading_and_stopping_map_no_memory)
+{
+	struct rlimit limit;
+
+	if (thread_sanitizer_init || address_sanitizer_init)
+		cr_skip_test("this sanitizer must be able to map memory");
+	struct heddle_pool *pool = started_pool(2);
+
+	CHECK_OK(getrlimit(RLIMIT_AS, &limit));
+	CHECK_OK(setrlimit(RLIMIT_AS, &(struct rlimit){.rlim_max = limit.rlim_max}));
+	const unsigned workers = stats_of(pool).workers;
+
+	heddle_shutdown_now(pool, NULL, NULL);
+	const int error = heddle_pool_destroy(pool);
+
+	CHECK_OK(setrlimit(RLIMIT_AS, &limit));
+	CHECK_EQ(workers, 2);
+	CHECK_OK(error);
+}
+
+static int read_once(void *pool)
+{
+	stats_of(pool);
+	return count_run(&runs);
+}
+
+/* The host's fork call takes liburcu's locks. A thread that needed one of them could also leave it held in a child. */
+Test(urcu_host, HOST_2_a_first_reading_takes_no_lock_of_liburcu)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+
+	urcu_bp_before_fork();
+	CHECK_OK(heddle_execute(pool, read_once, pool));
+	EVENTUALLY(runs == 1);
+	CHECK_OK(heddle_pool_destroy(pool));
+	urcu_bp_after_fork_parent();
 }

@@ -1,5 +1,5 @@
 /*
- * A host that loads each build with dlopen(): loading, unloading and exiting must all be clean.
+ * A host that loads each build, and a plugin with the static library: loading, unloading and exiting must all be clean.
  *
  * This is a plain program, since the Criterion ones are linked against the library. It runs from the top of the build
  * tree, and each case has a process of its own.
@@ -115,9 +115,14 @@ static void no_signal_handler_is_installed(void)
 
 static void *use_and_unload(void *unused)
 {
+	struct heddle_future *promise;
+
 	load();
 	start_pool();
 	REQUIRE(!CALL(heddle_pool_destroy)(pool));
+	/* This leaves the thread with a cache of futures, which its exit frees. */
+	REQUIRE(!CALL(heddle_future_create_sized)(NULL, sizeof(struct heddle_task), &promise));
+	CALL(heddle_future_release)(promise);
 	REQUIRE(!dlclose(library));
 	return unused;
 }
@@ -195,7 +200,8 @@ static bool passes(void (*body)(void), const char *name)
 
 int main(void)
 {
-	static const char *const paths[] = {".libs/libheddle.so", ".libs/libheddle-pthread.so"};
+	static const char *const paths[] = {".libs/libheddle.so", ".libs/libheddle-pthread.so",
+					    "tests/.libs/plugin.so"};
 	bool passed = true;
 
 	for (size_t i = 0; i < sizeof(paths) / sizeof(*paths); i++) {

@@ -5,7 +5,6 @@
  */
 #include "base/roster.h"
 
-#include "base/rcu.h"
 #include "base/testing.h"
 
 #include <stdlib.h>
@@ -17,17 +16,12 @@ struct roster_list {
 	struct roster_list *older;
 	atomic_size_t count;
 	size_t capacity;
-	size_t lowest_free; /* under the lock: no seat below it is free */
-	size_t end_present; /* under the lock: no seat from it on is taken */
+	size_t lowest_free;  /* under the lock: no seat below it is free */
+	size_t end_present;  /* under the lock: no seat from it on is taken */
+	size_t first_merged; /* once retired: the records from here on are freed with it */
+	struct rcu_node node;
 	struct member *members[];
 };
-
-void heddle__roster_init(struct roster *roster, size_t record_bytes,
-			 void (*merge)(struct member *into, const struct member *from))
-{
-	*roster = (struct roster){.record_bytes = record_bytes, .merge = merge};
-	lock_init(&roster->lock);
-}
 
 static void free_lists(struct roster_list *list)
 {
@@ -49,6 +43,22 @@ static void free_members(struct roster_list *list, size_t first)
 {
 	for (size_t seat = first; seat < count_of(list); seat++)
 		free(list->members[seat]);
+}
+
+static void reclaim(struct rcu_node *node)
+{
+	struct roster_list *const list = container_of(node, struct roster_list, node);
+
+	free_members(list, list->first_merged);
+	free_lists(list);
+}
+
+void heddle__roster_init(struct roster *roster, size_t record_bytes,
+			 void (*merge)(struct member *into, const struct member *from))
+{
+	*roster = (struct roster){.record_bytes = record_bytes, .merge = merge};
+	lock_init(&roster->lock);
+	heddle__rcu_init(&roster->rcu, reclaim);
 }
 
 void heddle__roster_destroy(struct roster *roster)
@@ -154,6 +164,7 @@ static bool fold_tail(struct roster *roster, struct roster_list *old, size_t end
 	for (size_t seat = end; seat < count_of(old); seat++)
 		roster->merge(sum, old->members[seat]);
 	list->members[end] = sum;
+	old->first_merged = end;
 	replace_list(roster, old, list);
 	return true;
 }
@@ -174,28 +185,25 @@ void heddle__roster_leave(struct roster *roster, struct member *member)
 
 	const size_t end = list->end_present;
 
-	if (count_of(list) >= 2 * end + RECLAIM_BATCH && heddle__rcu_usable() && fold_tail(roster, list, end)) {
+	if (count_of(list) >= 2 * end + RECLAIM_BATCH && fold_tail(roster, list, end)) {
 		garbage = roster->outgrown;
 		roster->outgrown = NULL;
 	}
 	lock_drop(&roster->lock);
 	if (garbage) {
 		PAUSE("reclaim");
-		heddle__rcu_synchronize();
-		free_members(list, end);
-		free_lists(garbage);
+		heddle__rcu_retire(&roster->rcu, &garbage->node);
 	}
 }
 
 void heddle__roster_walk(struct roster *roster, void (*visit)(struct member *member, void *context), void *context)
 {
-	heddle__rcu_read_lock();
-
+	const unsigned phase = heddle__rcu_read_lock(&roster->rcu);
 	const struct roster_list *const list = atomic_load_explicit(&roster->list, seq_cst);
 	const size_t count = count_of(list);
 
 	PAUSE("roster_walk");
 	for (size_t seat = 0; seat < count; seat++)
 		visit(list->members[seat], context);
-	heddle__rcu_read_unlock();
+	heddle__rcu_read_unlock(&roster->rcu, phase);
 }

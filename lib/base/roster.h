@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lock.h"
+#include "rcu.h"
 
 /* The first member of a record. */
 struct member {
@@ -14,6 +15,7 @@ struct roster {
 	_Atomic(struct roster_list *) list; /* RCU; written under the lock */
 	struct roster_list *outgrown;	    /* under the lock: lists that readers may still hold */
 	size_t present;			    /* under the lock */
+	struct rcu rcu;
 	size_t record_bytes;
 	void (*merge)(struct member *into, const struct member *from);
 };
@@ -26,7 +28,7 @@ void heddle__roster_destroy(struct roster *roster);
 /* Returns a record that is zeroed or as its last owner left it, or NULL when out of memory. */
 struct member *heddle__roster_join(struct roster *roster);
 
-/* The record stays visible to readers. Once in many calls this waits for them, to free a batch of records. */
+/* The record stays visible to readers. Once in many calls a batch of records is retired, to be freed after them. */
 void heddle__roster_leave(struct roster *roster, struct member *member);
 
 /* Visits every record, present or not. `visit` must not run user code, or wait except for a short lock. */

@@ -1,42 +1,78 @@
 /*
- * liburcu's bp flavour, which needs no registration and so suits threads that belong to the host program.
+ * A reader counts itself in one of two counters. A retired object waits on liburcu's lock-free stack, and is reclaimed
+ * once each counter has been seen at zero. New readers are steered to the other counter, so that the awaited one drains
+ * even if reads always overlap. Whoever retires an object or drains a counter does whatever reclaiming has become
+ * possible. Counters and the readers' pointers are sequentially consistent, so a reader that the collector misses
+ * finds the new pointer.
  *
- * The child of a fork may inherit liburcu's locks held and its readers unfinished. Its fork calls would mend that, but
- * they deadlock if the host makes them too. So a child does not enter liburcu at all.
+ * liburcu's own grace periods are not used, because each flavour has one set of readers for the whole process. A grace
+ * period would wait for the host's read sections, registering a thread aborts if the host has done so too, and a fork
+ * can leave the set's lock held. The bp and memb flavours also abort when mmap or membarrier fails.
  */
-#include "base/rcu.h"
+#include "rcu.h"
 
-#include "base/process.h"
-
-#include <urcu/urcu-bp.h>
-
-/* ThreadSanitizer cannot see into liburcu, so it is told what a grace period orders. These exist only under it. */
-void __tsan_acquire(void *address) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier,cert-*) */
-void __tsan_release(void *address) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier,cert-*) */
-static char grace_period;
-
-bool heddle__rcu_usable(void)
+void heddle__rcu_init(struct rcu *rcu, void (*reclaim)(struct rcu_node *node))
 {
-	return heddle__generation == 0;
+	*rcu = (struct rcu){.reclaim = reclaim};
+	__cds_lfs_init(&rcu->retired);
 }
 
-void heddle__rcu_read_lock(void)
+static bool grace_period_ends(struct rcu *rcu)
 {
-	if (heddle__rcu_usable())
-		urcu_bp_read_lock();
+	for (; rcu->phases_drained < 2; rcu->phases_drained++) {
+		const unsigned other = !atomic_load_explicit(&rcu->phase, relaxed);
+
+		if (atomic_load_explicit(&rcu->readers[other], seq_cst))
+			return false;
+		atomic_store_explicit(&rcu->phase, other, relaxed);
+	}
+	rcu->phases_drained = 0;
+	return true;
 }
 
-void heddle__rcu_read_unlock(void)
+static void reclaim_batches(struct rcu *rcu)
 {
-	if (__tsan_release)
-		__tsan_release(&grace_period);
-	if (heddle__rcu_usable())
-		urcu_bp_read_unlock();
+	struct cds_lfs_node *link, *next;
+
+	while ((rcu->batch || (rcu->batch = __cds_lfs_pop_all(&rcu->retired))) && grace_period_ends(rcu)) {
+		for (link = &rcu->batch->node; link; link = next) {
+			/* Pairs with the addition in heddle__rcu_retire(): sanitizers cannot see liburcu's barriers. */
+			atomic_fetch_sub_explicit(&rcu->unreclaimed, 1, seq_cst);
+			next = link->next;
+			rcu->reclaim(container_of(link, struct rcu_node, link));
+		}
+		rcu->batch = NULL;
+	}
 }
 
-void heddle__rcu_synchronize(void)
+/* One thread collects at a time. The others leave a request, which makes it look again. */
+static void collect(struct rcu *rcu)
 {
-	urcu_bp_synchronize_rcu();
-	if (__tsan_acquire)
-		__tsan_acquire(&grace_period);
+	if (atomic_fetch_add_explicit(&rcu->requests, 1, seq_cst))
+		return;
+	for (unsigned served = 1; served; served = atomic_fetch_sub_explicit(&rcu->requests, served, seq_cst) - served)
+		reclaim_batches(rcu);
+}
+
+unsigned heddle__rcu_read_lock(struct rcu *rcu)
+{
+	const unsigned phase = atomic_load_explicit(&rcu->phase, relaxed);
+
+	atomic_fetch_add_explicit(&rcu->readers[phase], 1, seq_cst);
+	return phase;
+}
+
+void heddle__rcu_read_unlock(struct rcu *rcu, unsigned phase)
+{
+	if (atomic_fetch_sub_explicit(&rcu->readers[phase], 1, seq_cst) == 1 &&
+	    atomic_load_explicit(&rcu->unreclaimed, seq_cst))
+		collect(rcu);
+}
+
+void heddle__rcu_retire(struct rcu *rcu, struct rcu_node *node)
+{
+	cds_lfs_node_init(&node->link);
+	atomic_fetch_add_explicit(&rcu->unreclaimed, 1, seq_cst);
+	cds_lfs_push(&rcu->retired, &node->link);
+	collect(rcu);
 }
