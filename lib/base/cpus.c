@@ -1,6 +1,7 @@
 /* How much CPU the process may use, and the pool size that follows from it. */
 #include "base/cpus.h"
 
+#include "base/cancellation.h"
 #include "base/cgroup.h"
 
 #include <heddle/config.h>
@@ -11,32 +12,42 @@
 static _Atomic(time_t) quota_stamp;
 static _Atomic(double) quota;
 
-double heddle__cpu_quota(void)
+/* The CPUs' worth of time that cgroups allow, or INFINITY. */
+static double cpu_quota(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	/* Pairs with the release below: a current stamp comes with a quota. */
 	if (atomic_load_explicit(&quota_stamp, memory_order_acquire) != now.tv_sec + 1) {
+		DEFER_CANCELLATION;
+
 		atomic_store_explicit(&quota, heddle__cgroup_cpu_quota("/proc/self"), memory_order_relaxed);
 		atomic_store_explicit(&quota_stamp, now.tv_sec + 1, memory_order_release);
 	}
 	return atomic_load_explicit(&quota, memory_order_relaxed);
 }
 
-static unsigned affinity_cpus(void)
+unsigned heddle__whole_cpus(unsigned affinity_cpus)
+{
+	const double allowed = cpu_quota();
+
+	return allowed < affinity_cpus ? (unsigned)allowed : affinity_cpus;
+}
+
+static unsigned count_own_cpus(void)
 {
 	struct cpu_mask mask;
 
 	if (sched_getaffinity(0, sizeof(mask), mask.sets))
 		return 1;
-	return (unsigned)CPU_COUNT_S(sizeof(mask), mask.sets);
+	return count_cpus(&mask);
 }
 
 unsigned heddle_usable_cpus(void)
 {
-	unsigned cpus = affinity_cpus();
-	double allowed = heddle__cpu_quota();
+	unsigned cpus = count_own_cpus();
+	double allowed = cpu_quota();
 
 	if (allowed >= cpus)
 		return cpus;

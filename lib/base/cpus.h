@@ -11,5 +11,13 @@ struct cpu_mask {
 	cpu_set_t sets[CPU_LIMIT / CPU_SETSIZE];
 };
 
-/* The CPUs' worth of time that cgroups allow, or INFINITY. It is cheap, and at most about a second old. */
-double heddle__cpu_quota(void);
+static inline unsigned count_cpus(const struct cpu_mask *mask)
+{
+	return (unsigned)CPU_COUNT_S(sizeof(*mask), mask->sets);
+}
+
+/*
+ * The lesser of `affinity_cpus` and the cgroup quota rounded down, which may be 0. One call a second reads the cgroup
+ * files and the others only the clock, so keep it off the paths that a task waits on.
+ */
+unsigned heddle__whole_cpus(unsigned affinity_cpus);

@@ -7,12 +7,11 @@
 #include "alarm.h"
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #define CREDIT_PERCENT 3
 #define MAX_CREDIT_NS (500 * MICROSECOND)
@@ -23,9 +22,9 @@
 #define DENSE_NS (40 * MICROSECOND)
 #define DENSE_SLEEP_NS (150 * MICROSECOND)
 
-void heddle__alarm_init(struct alarm *alarm, bool adaptive, bool may_spin)
+void heddle__alarm_init(struct alarm *alarm, bool adaptive)
 {
-	*alarm = (struct alarm){.adaptive = adaptive, .may_spin = adaptive && may_spin};
+	*alarm = (struct alarm){.adaptive = adaptive};
 	lock_init(&alarm->lock);
 	atomic_init(&alarm->lateness_ns, FIRST_LATENESS_NS);
 }
@@ -35,12 +34,10 @@ static int make_descriptors(struct alarm *alarm)
 	alarm->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	if (alarm->timer_fd < 0)
 		return -errno;
-	alarm->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	alarm->kick_fd = eventfd_open(0);
 	if (alarm->kick_fd < 0) {
-		const int error = -errno;
-
-		close(alarm->timer_fd);
-		return error;
+		descriptor_close(alarm->timer_fd);
+		return alarm->kick_fd;
 	}
 	atomic_store_explicit(&alarm->open, true, relaxed);
 	return 0;
@@ -59,8 +56,8 @@ int heddle__alarm_open(struct alarm *alarm)
 void heddle__alarm_close(struct alarm *alarm)
 {
 	if (atomic_exchange_explicit(&alarm->open, false, relaxed)) {
-		close(alarm->timer_fd);
-		close(alarm->kick_fd);
+		descriptor_close(alarm->timer_fd);
+		descriptor_close(alarm->kick_fd);
 	}
 }
 
@@ -71,7 +68,8 @@ void heddle__alarm_charge(struct alarm *alarm, int64_t spent_ns)
 
 bool heddle__alarm_is_near(struct alarm *alarm, int64_t left_ns)
 {
-	return alarm->may_spin && left_ns <= atomic_load_explicit(&alarm->lateness_ns, relaxed) &&
+	return atomic_load_explicit(&alarm->may_spin, relaxed) &&
+	       left_ns <= atomic_load_explicit(&alarm->lateness_ns, relaxed) &&
 	       atomic_load_explicit(&alarm->credit_ns, relaxed) > 0;
 }
 
@@ -97,7 +95,7 @@ static int64_t firing_time(struct alarm *alarm, int64_t due_ns)
 
 	if (top_up(alarm, now_ns) <= WAKE_COST_NS)
 		return due_ns - now_ns < DENSE_NS ? now_ns + DENSE_SLEEP_NS : due_ns;
-	return alarm->may_spin && early_ns > now_ns ? early_ns : due_ns;
+	return atomic_load_explicit(&alarm->may_spin, relaxed) && early_ns > now_ns ? early_ns : due_ns;
 }
 
 void heddle__alarm_set(struct alarm *alarm, const _Atomic int64_t *due_ns)
@@ -121,7 +119,7 @@ void heddle__alarm_set(struct alarm *alarm, const _Atomic int64_t *due_ns)
 
 void heddle__alarm_kick(struct alarm *alarm)
 {
-	eventfd_write(alarm->kick_fd, 1);
+	eventfd_signal(alarm->kick_fd);
 }
 
 /* Steps up four times as far as down, which settles where four wake-ups in five are in time. */
@@ -138,12 +136,11 @@ void heddle__alarm_wait(struct alarm *alarm, int64_t deadline_ns)
 	struct pollfd fds[] = {{.fd = alarm->timer_fd, .events = POLLIN}, {.fd = alarm->kick_fd, .events = POLLIN}};
 	const int64_t start_ns = clock_now();
 	struct timespec timeout;
-	eventfd_t kicks;
 
 	if (ppoll(fds, 2, kernel_timeout(deadline_ns, &timeout), NULL) <= 0)
 		return;
 	if (fds[1].revents)
-		eventfd_read(alarm->kick_fd, &kicks);
+		eventfd_consume(alarm->kick_fd);
 	if (!fds[0].revents)
 		return;
 	/* The expiry is not read: forgetting the due time makes the next leader arm again, which erases it. */

@@ -7,14 +7,15 @@ struct alarm {
 	struct lock lock;	     /* makes reading the due time and arming for it one step */
 	atomic_bool open;	     /* set under the lock, after the descriptors */
 	int timer_fd, kick_fd;	     /* constant once open */
-	bool adaptive, may_spin;     /* constant */
+	bool adaptive;		     /* constant */
+	atomic_bool may_spin;	     /* set by the owner of an adaptive alarm while there is a CPU to spare */
 	int64_t due_ns, armed_ns;    /* under the lock: what the timerfd was last set for, and to */
 	int64_t credited_ns;	     /* under the lock: when the credit was last topped up */
 	_Atomic int64_t credit_ns;   /* CPU time left for being punctual */
 	_Atomic int64_t lateness_ns; /* how late most wake-ups are; written by the leader */
 };
 
-void heddle__alarm_init(struct alarm *alarm, bool adaptive, bool may_spin);
+void heddle__alarm_init(struct alarm *alarm, bool adaptive);
 
 /* Makes the descriptors, once. Returns 0 or a negative errno. */
 int heddle__alarm_open(struct alarm *alarm);

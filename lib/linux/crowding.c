@@ -1,20 +1,17 @@
 /*
  * Three things crowd a spinner. The kernel often wakes a worker on its submitter's CPU although another is idle, above
- * all in virtual machines, and keeps doing so; the worker then moves away by itself. A worker that was woken on a busy
- * one's CPU has preempted it, and must not keep it waiting. And other threads may want every CPU. Then a spinner is
- * preempted again and again, or sits out a time slice where a sleeper would be woken at once; or it holds up the source
- * of its next task, which shows as tasks that come just after each spin. Either bars spinning for a while, and for
- * longer each time it happens again.
+ * all in virtual machines; that worker does not spin. A worker that was woken on a busy one's CPU has preempted it, and
+ * must not keep it waiting. And other threads may want every CPU. Then a spinner is preempted again and again, or sits
+ * out a time slice where a sleeper would be woken at once; or it holds up the source of its next task, which shows as
+ * tasks that come just after each spin. Either bars spinning for a while, and for longer each time it happens again.
  */
 #include "crowding.h"
 
 #include "base/clock.h"
-#include "base/cpus.h"
-#include "base/testing.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 
-#define MOVE_INTERVAL_NS (2 * MILLISECOND)
 #define FIRST_BAR_NS (2 * MILLISECOND)
 #define MAX_BAR_NS (2 * SECOND)
 #define RUNNING_NS (300 * MICROSECOND)
@@ -46,44 +43,10 @@ bool heddle__crowding_has_busy_worker(const struct crowding *crowding)
 	return atomic_load_explicit(&crowding->busy[own_slot()], relaxed);
 }
 
-/* Taking a CPU out of its own affinity for a moment is the only way for a thread to leave it. */
-static bool leave_cpu(int cpu)
+bool heddle__crowding_allows_spin(const struct crowding *crowding, int64_t now_ns)
 {
-	struct cpu_mask allowed, others, found;
-
-	if (sched_getaffinity(0, sizeof(allowed), allowed.sets))
-		return false;
-	others = allowed;
-	CPU_CLR_S((size_t)cpu, sizeof(others), others.sets);
-	if (sched_setaffinity(0, sizeof(others), others.sets))
-		return false;
-	PAUSE("left_cpu");
-	/* The move can take a time slice. An affinity that someone else has set meanwhile stands. */
-	if (!sched_getaffinity(0, sizeof(found), found.sets) && !CPU_EQUAL_S(sizeof(found), found.sets, others.sets))
-		return false;
-	return !sched_setaffinity(0, sizeof(allowed), allowed.sets);
-}
-
-bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns)
-{
-	static THREAD_LOCAL bool has_moved;
-	const int cpu = sched_getcpu();
-	const bool with_submitter = cpu == atomic_load_explicit(&crowding->submitter_cpu, relaxed);
-
-	if (now_ns < atomic_load_explicit(&crowding->barred_ns, relaxed)) {
-		/* The CPU that it moved to was not free after all, and the kernel would go on waking it there. */
-		if (has_moved && !with_submitter)
-			leave_cpu(cpu);
-		has_moved = false;
-		return false;
-	}
-	if (likely(!with_submitter))
-		return true;
-	if (now_ns < atomic_load_explicit(&crowding->moved_ns, relaxed) + MOVE_INTERVAL_NS)
-		return false;
-	atomic_store_explicit(&crowding->moved_ns, now_ns, relaxed);
-	has_moved = true;
-	return leave_cpu(cpu);
+	return now_ns >= atomic_load_explicit(&crowding->barred_ns, relaxed) &&
+	       sched_getcpu() != atomic_load_explicit(&crowding->submitter_cpu, relaxed);
 }
 
 static void bar(struct crowding *crowding, int64_t now_ns, int64_t first_ns)

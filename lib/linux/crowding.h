@@ -11,7 +11,6 @@
 /* All hints, shared by a pool's workers without a lock. */
 struct crowding {
 	atomic_int submitter_cpu;	   /* of the last thread outside the pool that woke a worker; -1 at first */
-	_Atomic int64_t moved_ns;	   /* when a worker last left that CPU */
 	_Atomic int64_t barred_ns;	   /* no spinning before then, because a spinner was preempted */
 	_Atomic int64_t bar_ns;		   /* the length of that bar */
 	_Atomic int64_t gave_up_ns;	   /* when a spin ended in vain, if no task has come since; or 0 */
@@ -32,8 +31,8 @@ static inline void crowding_note_free(struct crowding *crowding, unsigned ticket
 /* On the calling thread's CPU. */
 bool heddle__crowding_has_busy_worker(const struct crowding *crowding);
 
-/* May move the calling thread to another CPU, to make the answer yes. */
-bool heddle__crowding_allows_spin(struct crowding *crowding, int64_t now_ns);
+/* False during a bar, and on the submitter's CPU. */
+bool heddle__crowding_allows_spin(const struct crowding *crowding, int64_t now_ns);
 
 static inline void crowding_note_vain_spin(struct crowding *crowding, int64_t now_ns)
 {

@@ -8,20 +8,35 @@
 #include "idle.h"
 
 #include "base/clock.h"
+#include "base/cpus.h"
 
 #include <limits.h>
+
+#define QUOTA_INTERVAL_NS SECOND
+
+void heddle__idle_follow_quota(struct idle *idle)
+{
+	atomic_store_explicit(&idle->quota_due_ns, clock_now() + QUOTA_INTERVAL_NS, relaxed);
+
+	/* Spinning needs a whole CPU to spare. */
+	const unsigned cpus = heddle__whole_cpus(idle->cpus);
+
+	atomic_store_explicit(&idle->max_spinners, cpus > 1 ? 1 + cpus / 16 : 0, relaxed);
+	atomic_store_explicit(&idle->alarm.may_spin, cpus > 1, relaxed);
+}
 
 void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, const _Atomic int64_t *due_ns)
 {
 	idle->spin = spin;
+	idle->cpus = cpus;
 	idle->due_ns = due_ns;
-	if (spin == HEDDLE_SPIN_ALWAYS)
-		idle->max_spinners = 1;
-	else if (spin == HEDDLE_SPIN_ADAPTIVE && cpus > 1)
-		idle->max_spinners = 1 + cpus / 16;
+	atomic_init(&idle->max_spinners, spin == HEDDLE_SPIN_ALWAYS);
+	atomic_init(&idle->quota_due_ns, HEDDLE_FOREVER);
 	atomic_init(&idle->crowding.submitter_cpu, -1);
 	atomic_init(&idle->gap_ns, MILLISECOND);
-	heddle__alarm_init(&idle->alarm, spin == HEDDLE_SPIN_ADAPTIVE, idle->max_spinners);
+	heddle__alarm_init(&idle->alarm, spin == HEDDLE_SPIN_ADAPTIVE);
+	if (spin == HEDDLE_SPIN_ADAPTIVE && cpus > 1)
+		heddle__idle_follow_quota(idle);
 }
 
 /* The caller has counted a searcher for each of `bits`. Returns those that were still parked. */

@@ -45,7 +45,9 @@ struct idle {
 	struct crowding crowding;
 	_Atomic int64_t gap_ns; /* a moving average of how long a search takes to find a task */
 	enum heddle_spin spin;
-	unsigned max_spinners;
+	atomic_uint max_spinners;
+	unsigned cpus;		      /* in the workers' affinity */
+	_Atomic int64_t quota_due_ns; /* when to fit `max_spinners` to the CPU quota again */
 	const _Atomic int64_t *due_ns;
 	CACHE_ALIGNED _Atomic enum idle_leader leader;
 	struct alarm alarm;
@@ -54,8 +56,11 @@ struct idle {
 	atomic_uint parked[IDLE_WORDS];
 };
 
-/* `due_ns` is when the leader must be awake. `cpus` is how many threads can run at once. `idle` is zeroed. */
+/* `due_ns` is when the leader must be awake. `cpus` is how many the workers may run on. `idle` is zeroed. */
 void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, const _Atomic int64_t *due_ns);
+
+/* Sets how many workers of an adaptive pool may spin, from the CPU quota. It may read files. */
+void heddle__idle_follow_quota(struct idle *idle);
 
 /* Must precede the first due time. Returns 0 or a negative errno. */
 static inline int idle_open_alarm(struct idle *idle)
@@ -71,7 +76,7 @@ static inline void idle_destroy(struct idle *idle)
 /* Tells whether threads that wait for this pool's results should spin first. */
 static inline bool idle_may_spin(const struct idle *idle)
 {
-	return idle->max_spinners;
+	return atomic_load_explicit(&idle->max_spinners, relaxed);
 }
 
 static inline bool idle_wants_wake(uint64_t counts)

@@ -36,7 +36,7 @@ void heddle__idle_pace(struct idle *idle, struct pace *pace, size_t (*measure)(v
 {
 	size_t depth = 0;
 
-	if (!idle->max_spinners) {
+	if (!idle_may_spin(idle)) {
 		pace->countdown = MAX_STRIDE;
 		return;
 	}

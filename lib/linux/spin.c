@@ -25,7 +25,7 @@ bool heddle__idle_end_search(struct idle *idle, struct idler *idler, bool found_
 		!idler->post.held &&
 		idle_wants_wake(atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER);
 
-	if (found_task && idle->max_spinners) {
+	if (found_task && idle_may_spin(idle)) {
 		idler->ticket = heddle__crowding_note_busy(&idle->crowding);
 		heddle__crowding_note_arrival(&idle->crowding, idler->now_ns);
 	}
@@ -61,13 +61,14 @@ static int64_t hope_until(struct idle *idle, const struct idler *idler)
 
 static bool take_turn(struct idle *idle, int64_t now_ns)
 {
+	const unsigned max_spinners = atomic_load_explicit(&idle->max_spinners, relaxed);
 	unsigned spinners = atomic_load_explicit(&idle->spinners, relaxed);
 
-	if (spinners >= idle->max_spinners ||
+	if (spinners >= max_spinners ||
 	    (idle->spin == HEDDLE_SPIN_ADAPTIVE && !heddle__crowding_allows_spin(&idle->crowding, now_ns)) ||
 	    heddle__crowding_has_busy_worker(&idle->crowding))
 		return false;
-	while (spinners < idle->max_spinners)
+	while (spinners < max_spinners)
 		if (atomic_compare_exchange_weak_explicit(&idle->spinners, &spinners, spinners + 1, relaxed, relaxed))
 			return true;
 	return false;
@@ -94,9 +95,30 @@ static bool poll_until(struct idle *idle, struct idler *idler, int64_t end_ns, c
 	return false;
 }
 
+/* Only a worker that has just run out of work reads it, never one that has been woken for a task or a timer. */
+static bool should_read_quota(struct idle *idle, const struct idler *idler)
+{
+	return idler->now_ns >= atomic_load_explicit(&idle->quota_due_ns, relaxed) &&
+	       idler->since_ns == idler->now_ns && !heddle__idle_woke_early(idle, idler);
+}
+
+/* Meanwhile the worker does not count as a searcher, so a new task wakes another. It must look for work afterwards. */
+static void read_quota(struct idle *idle, struct idler *idler, const struct lookout *lookout)
+{
+	idle_leave_post(idle, idler);
+	atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
+	if (!lookout->ready(idler))
+		heddle__idle_follow_quota(idle);
+	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
+}
+
 enum spin_result heddle__idle_spin(struct idle *idle, struct idler *idler, const struct lookout *lookout)
 {
-	if (!idle->max_spinners)
+	if (unlikely(should_read_quota(idle, idler))) {
+		read_quota(idle, idler, lookout);
+		return SPIN_FOUND;
+	}
+	if (!idle_may_spin(idle))
 		return SPIN_TIRED;
 
 	const int64_t start_ns = idler->now_ns;

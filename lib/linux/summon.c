@@ -10,7 +10,7 @@ static bool worker_comes_back(struct idle *idle, uint64_t place)
 	static THREAD_LOCAL struct patience patience;
 	unsigned polls = GRACE_POLLS;
 
-	if (!idle->max_spinners || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS ||
+	if (!idle_may_spin(idle) || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS ||
 	    !patience_allows(&patience))
 		return false;
 	while (--polls && idle_lacks_searcher(idle, place))
@@ -36,7 +36,7 @@ static void wake_second(struct idle *idle)
 static bool wants_second(struct idle *idle)
 {
 	return atomic_load_explicit(&idle->counts, relaxed) >= 2 * IDLE_PARKED &&
-	       (idle->max_spinners || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS);
+	       (idle_may_spin(idle) || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS);
 }
 
 void heddle__idle_wake_soon(struct idle *idle, uint64_t place, bool from_outside)

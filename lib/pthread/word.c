@@ -1,6 +1,7 @@
 /* Words share a table of condition variables by address, so a wake never touches the word itself. */
 #include "word.h"
 
+#include "base/cancellation.h"
 #include "base/clock.h"
 
 #include <string.h>
@@ -20,6 +21,7 @@ static struct berth *berth_of(const atomic_uint *word)
 
 bool heddle__condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ns)
 {
+	DEFER_CANCELLATION;
 	struct timespec time;
 
 	if (deadline_ns == HEDDLE_FOREVER)

@@ -32,10 +32,11 @@ check_PROGRAMS += tests/races/native tests/races/reference
 TESTS += tests/races/native tests/races/reference
 
 tests_races_native_SOURCES = $(race_sources) $(lib_linux_sources) tests/native.c \
-	tests/races/moving.c tests/races/posts.c tests/races/ring_model.c
+	tests/races/moving.c tests/races/posts.c tests/races/rcu_model.c tests/races/ring_model.c
 tests_races_native_CPPFLAGS = $(race_cppflags) -iquote $(srcdir)/lib/linux $(URCU_CFLAGS) $(URING_CFLAGS)
 tests_races_native_CFLAGS = $(AM_CFLAGS) -fexceptions
-tests_races_native_LDFLAGS = $(race_ldflags) -Wl,--wrap=madvise
+# moving.c sets the CPU quota, and ring_model.c ignores advice.
+tests_races_native_LDFLAGS = $(race_ldflags) -Wl,--wrap=heddle__cgroup_cpu_quota -Wl,--wrap=madvise
 tests_races_native_LDADD = $(CRITERION_LIBS) $(URCU_LIBS) $(URING_LIBS)
 
 tests_races_reference_SOURCES = $(race_sources) $(lib_pthread_sources) tests/reference.c

@@ -1,73 +1,83 @@
-/* A spinner that shares its CPU: with its submitter, which it leaves, with other threads, or with a busy worker. */
+/* A spinner that shares its CPU: with its submitter, with other threads, with a busy worker, or under a quota. */
 #include "pause.h"
 
 #include "../ledger.h"
-#include "crowding.h"
+#include "base/cpus.h"
+#include "idle.h"
 
+#include <math.h>
 #include <sched.h>
 #include <sys/resource.h>
 
 SUITE(moving);
 
-static atomic_int mover, crowded_cpu;
-
-static cpu_set_t own_cpus(void)
-{
-	cpu_set_t cpus;
-
-	CHECK_OK(sched_getaffinity(0, sizeof(cpus), &cpus));
-	return cpus;
-}
-
-static cpu_set_t pin(pid_t thread, int cpu)
+static void stay_on_this_cpu(void)
 {
 	cpu_set_t cpus;
 
 	CPU_ZERO(&cpus);
-	CPU_SET((size_t)cpu, &cpus);
-	CHECK_OK(sched_setaffinity(thread, sizeof(cpus), &cpus));
-	return cpus;
+	CPU_SET((size_t)sched_getcpu(), &cpus);
+	CHECK_OK(sched_setaffinity(0, sizeof(cpus), &cpus));
 }
 
-/* Asks to spin on the submitter's CPU, stores the affinity that this leaves, and returns the answer. */
-static int moving(void *cpus)
+Test(moving, no_worker_spins_on_its_submitters_cpu)
 {
-	struct crowding crowding = {0};
-	bool allowed;
+	struct crowding crowding = {.submitter_cpu = -1};
 
-	mover = gettid();
-	/* The kernel may move the thread between the two calls. */
-	do {
-		heddle__crowding_note_submitter(&crowding);
-		crowded_cpu = crowding.submitter_cpu;
-		allowed = heddle__crowding_allows_spin(&crowding, SECOND);
-	} while (!crowding.moved_ns);
-	*(cpu_set_t *)cpus = own_cpus();
-	return allowed;
+	stay_on_this_cpu();
+	CHECK(heddle__crowding_allows_spin(&crowding, SECOND));
+	heddle__crowding_note_submitter(&crowding);
+	CHECK(!heddle__crowding_allows_spin(&crowding, SECOND));
 }
 
-Test(moving, the_affinity_is_restored_and_a_pinned_thread_stays)
-{
-	cpu_set_t before = own_cpus(), after;
+static _Atomic double quota = INFINITY;
+static struct idle watched;
 
-	CHECK_EQ(moving(&after), CPU_COUNT(&before) > 1);
-	CHECK(CPU_EQUAL(&before, &after));
-	before = pin(0, sched_getcpu());
-	CHECK(!moving(&after));
-	CHECK(CPU_EQUAL(&before, &after));
+double read_fake_quota(const char *process) __asm__("__wrap_heddle__cgroup_cpu_quota");
+
+double read_fake_quota(const char *process)
+{
+	(void)process;
+	/* A submitter would rely on a searcher, and so wait for the reading. */
+	CHECK_EQ(watched.counts, 0);
+	return quota;
 }
 
-Test(moving, an_affinity_that_is_set_during_the_move_stands)
+static bool never_ready(struct idler *idler)
 {
-	cpu_set_t wanted = own_cpus(), after;
+	(void)idler;
+	return false;
+}
 
-	if (CPU_COUNT(&wanted) < 2)
-		cr_skip_test("a move needs two CPUs");
-	struct racer *racer = race_to("left_cpu", moving, &after);
+/* Searches in vain, an hour after the last search, as a worker that ran out of work `idle_ns` ago. */
+static bool may_spin_after_search(int64_t idle_ns)
+{
+	struct idler idler = {0};
 
-	wanted = pin(mover, crowded_cpu);
-	CHECK(!resume(racer));
-	CHECK(CPU_EQUAL(&wanted, &after));
+	move_clock(HOUR);
+	idler.now_ns = frozen_ns();
+	idler.since_ns = idler.now_ns - idle_ns;
+	heddle__idle_begin_search(&watched, &idler, 0);
+	heddle__idle_spin(&watched, &idler, &(struct lookout){.ready = never_ready});
+	heddle__idle_end_search(&watched, &idler, false);
+	CHECK_EQ(watched.alarm.may_spin, idle_may_spin(&watched));
+	return idle_may_spin(&watched);
+}
+
+Test(moving, a_quota_that_changes_later_governs_spinning)
+{
+	static const _Atomic int64_t due_ns = HEDDLE_FOREVER;
+
+	freeze_clock();
+	heddle__idle_init(&watched, HEDDLE_SPIN_ADAPTIVE, 4, &due_ns);
+	CHECK(idle_may_spin(&watched));
+	quota = 1.9;
+	EVENTUALLY(heddle__whole_cpus(4) == 1);
+	/* A worker that has been woken does not stop to read it. */
+	CHECK(may_spin_after_search(SECOND));
+	CHECK(!may_spin_after_search(0));
+	quota = 2;
+	EVENTUALLY(may_spin_after_search(0));
 }
 
 static bool allows_spin(struct crowding *crowding, int64_t now_ns)
@@ -135,7 +145,7 @@ Test(moving, one_preemption_is_forgiven_and_a_run_of_them_bars_spinning)
 	struct crowding crowding = {0};
 	int64_t time_ns = 9 * SECOND;
 
-	pin(0, sched_getcpu());
+	stay_on_this_cpu();
 	const pthread_t rival = start_thread(hog, &stop);
 
 	CHECK(!bars_after_preemption(&crowding, SECOND, 2 * LONG_STALL_NS));
