@@ -23,6 +23,7 @@ PKG_CHECK_MODULES([URCU], [liburcu-cds >= 0.11])
 PKG_CHECK_MODULES([URING], [liburing >= 2.1])
 AC_CHECK_HEADER([sys/sdt.h], [], [AC_MSG_ERROR([sys/sdt.h is missing; it comes with SystemTap's SDT headers])])
 AC_SEARCH_LIBS([dladdr1], [dl])
+AC_SEARCH_LIBS([fegetenv], [m])
 
 dnl HEDDLE_OPTIONAL(NAME, MODULE) sets NAME_CFLAGS, NAME_LIBS and the conditional HAVE_NAME.
 AC_DEFUN([HEDDLE_OPTIONAL], [

@@ -34,6 +34,7 @@ lib_policy_sources = \
 	lib/timers.c \
 	lib/work.c \
 	lib/worker.c \
+	lib/base/affinity.c \
 	lib/base/cells.c \
 	lib/base/process.c \
 	lib/base/roster.c \

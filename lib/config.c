@@ -91,7 +91,8 @@ const char *heddle__config_import(struct heddle_config *config, const struct hed
 {
 	if (!theirs)
 		return "config must not be NULL.";
-	if (!sized_import(config, sizeof(*config), theirs, size))
+	if (!sized_import(config, sizeof(*config), theirs, size) ||
+	    memcmp(config->reserved, &(uint64_t){0}, sizeof(config->reserved)) != 0)
 		return "config sets a field that only a later release of the library has.";
 
 	const char *const problems[] = {heddle__check_sizes(config->core_workers, config->max_workers),

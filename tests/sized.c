@@ -56,9 +56,21 @@ Test(sized, a_shorter_config_is_filled_checked_used_and_read_back)
 	heddle_pool_config_sized(pool, read_back, SHORT_CONFIG);
 	CHECK_EQ(read_back->core_workers, 3);
 	heddle_pool_config(pool, &whole);
-	CHECK(!whole.context && !whole.start_thread && !whole.undecorate);
+	CHECK(!whole.context && !whole.start_thread && !whole.undecorate && !whole.block_signals);
 	CHECK_OK(heddle_pool_destroy(pool));
 	CHECK_EQ(runs, 1);
+}
+
+Test(sized, a_config_has_no_padding_at_its_end_for_a_later_field_to_hide_in)
+{
+	struct heddle_config config = heddle_config_single();
+
+	CHECK_EQ(offsetof(struct heddle_config, block_signals),
+		 offsetof(struct heddle_config, undecorate) + sizeof(config.undecorate));
+	CHECK_EQ(offsetof(struct heddle_config, reserved) + sizeof(config.reserved), sizeof(config));
+	CHECK(!heddle_config_check(&config));
+	config.reserved[sizeof(config.reserved) - 1] = 1;
+	CHECK(heddle_config_check(&config) != NULL);
 }
 
 static void submit_in_every_way(size_t size)

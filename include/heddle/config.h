@@ -98,9 +98,9 @@ struct heddle_config {
 	enum heddle_sched sched;
 	/** 1 to 99 for the FIFO and RR classes; the nice value, -20 to 19, for OTHER and BATCH; otherwise 0. */
 	int sched_priority;
-	/** Of each worker, in bytes. 0 means the process's default. */
+	/** Of each worker, in bytes, with the program's thread-local storage. 0 means the process's default. */
 	size_t stack_size;
-	/** The CPUs that workers may use. NULL means those of the thread that creates the pool. */
+	/** The CPUs that workers may use. NULL means the creating thread's, until the whole process is moved. */
 	const unsigned *cpus;
 	/** The length of `cpus`. */
 	size_t cpu_count;
@@ -118,7 +118,8 @@ struct heddle_config {
 	int (*compare)(const struct heddle_task *a, const struct heddle_task *b, void *context);
 	/**
 	 * The thread factory. It starts a joinable thread that calls `entry(arg)`, and returns 0 or a negative errno.
-	 * `attr` carries the pool's settings. The pool joins the thread.
+	 * `attr` carries the pool's settings, less the defaults that the calling thread has too. If the kernel denies
+	 * them, the factory is called again with fewer. The pool joins the thread.
 	 */
 	int (*start_thread)(const pthread_attr_t *attr, void *(*entry)(void *), void *arg, void *context);
 	/** On each worker, before its first task. Workers are numbered from 1. */
@@ -142,6 +143,14 @@ struct heddle_config {
 	void (*decorate)(struct heddle_task *task, void *context);
 	/** Gets a decorated task whose submission then fails, to free what `decorate` made. */
 	void (*undecorate)(const struct heddle_task *task, void *context);
+
+	/**
+	 * Workers block asynchronous signals other than SIGPROF, and so do the programs that tasks start. By default
+	 * workers have the signal mask of the thread that creates the pool.
+	 */
+	bool block_signals;
+	/** Must be zero. It fills what would be padding, so that a later release can put fields here. */
+	unsigned char reserved[7];
 };
 
 /** The presets, for heddle_config_preset_sized(). */

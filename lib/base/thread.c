@@ -1,9 +1,11 @@
 /*
  * Starting threads with settings that are fixed beforehand.
  *
- * Linux gives a new thread the affinity, class, nice value, timer slack and signal mask of the thread that starts it,
- * which for a worker is whoever happened to submit. Attributes replace what they can before the thread's first
- * instruction, and the thread replaces the rest itself.
+ * Linux gives a new thread the affinity, class, nice value, I/O priority, memory policy, timer slack, signal mask and
+ * floating-point environment of the thread that starts it, which for a worker is whoever happened to submit. Attributes
+ * replace what they can before the thread's first instruction, and the thread replaces the rest itself. Sandboxes often
+ * kill a process for any call that sets a priority, an affinity or a memory policy, so a default is set only if the
+ * thread would otherwise have something else.
  *
  * Settings that the kernel refuses are an error when they are made. It may still refuse them later: the cpuset
  * shrinks, privileges are dropped, or the starter is nicer than an unprivileged thread can undo. The thread then runs
@@ -11,7 +13,8 @@
  */
 #include "base/thread.h"
 
-#include "base/cpus.h"
+#include "base/affinity.h"
+#include "base/cancellation.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -21,10 +24,14 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #define MAX_STACK_SIZE ((size_t)1 << 30)
+#define MIN_FREE_STACK 8192 /* what thread-local storage must leave, for the library's own frames */
+#define TRIAL_EXTRA_STACK 32768
+#define IOPRIO_OF_THREAD 1 /* IOPRIO_WHO_PROCESS, which older kernel headers lack */
 #define MAX_THREAD_NAME 15
 #define KERNEL_TIMER_SLACK_NS 50000
 
@@ -110,17 +117,52 @@ static struct thread_class configured_class(const struct heddle_config *config)
 	return sched;
 }
 
+static bool has_policy(const struct thread_class *sched)
+{
+	const struct thread_class own = inherited_class();
+
+	return own.policy == sched->policy && own.priority == sched->priority;
+}
+
 static int take_policy(const struct thread_class *sched)
 {
-	struct sched_param param = {.sched_priority = sched->priority};
+	const struct sched_param param = {.sched_priority = sched->priority};
 
-	return -pthread_setschedparam(pthread_self(), sched->policy, &param);
+	return has_policy(sched) ? 0 : -pthread_setschedparam(pthread_self(), sched->policy, &param);
 }
 
 /* On Linux the nice value belongs to the thread, whatever PRIO_PROCESS suggests. */
 static int take_nice(const struct thread_class *sched)
 {
-	return setpriority(PRIO_PROCESS, 0, sched->nice) ? -EPERM : 0;
+	return getpriority(PRIO_PROCESS, 0) != sched->nice && setpriority(PRIO_PROCESS, 0, sched->nice) ? -EPERM : 0;
+}
+
+static long own_io_priority(void)
+{
+	return syscall(SYS_ioprio_get, IOPRIO_OF_THREAD, 0);
+}
+
+static void take_io_priority(long priority)
+{
+	if (priority >= 0 && own_io_priority() != priority)
+		syscall(SYS_ioprio_set, IOPRIO_OF_THREAD, 0, priority);
+}
+
+/* It stays zero, the default policy, if the kernel has no NUMA or will not tell. */
+static struct memory_policy own_memory_policy(void)
+{
+	struct memory_policy policy = {0};
+
+	syscall(SYS_get_mempolicy, &policy.mode, policy.nodes, NODE_LIMIT + 1UL, NULL, 0UL);
+	return policy;
+}
+
+static void take_memory_policy(const struct memory_policy *policy)
+{
+	const struct memory_policy own = own_memory_policy();
+
+	if (own.mode != policy->mode || memcmp(own.nodes, policy->nodes, sizeof(own.nodes)) != 0)
+		syscall(SYS_set_mempolicy, policy->mode, policy->nodes, NODE_LIMIT + 1UL);
 }
 
 /* Signals that belong to the thread that caused them, and the profiler's, stay deliverable. */
@@ -134,96 +176,124 @@ static void asynchronous_signals(sigset_t *set)
 }
 
 /* Sets the attributes that cost nothing and that the kernel cannot refuse. The caller destroys them in any case. */
-static int init_attributes(pthread_attr_t *attr, size_t stack_size)
+static int init_attributes(pthread_attr_t *attr, size_t stack_size, const sigset_t *blocked)
 {
-	sigset_t blocked;
-
 	pthread_attr_init(attr);
 	if (stack_size)
 		pthread_attr_setstacksize(attr, stack_size);
-	asynchronous_signals(&blocked);
-	return -pthread_attr_setsigmask_np(attr, &blocked);
+	return -pthread_attr_setsigmask_np(attr, blocked);
 }
 
 struct trial {
-	struct thread_settings *settings;
+	const struct thread_settings *settings;
+	size_t stack_taken; /* before the thread's first frame: mostly thread-local storage */
 	int error;
 };
 
+static int measure_stack(size_t *taken)
+{
+	pthread_attr_t attr;
+	void *bottom;
+	size_t size;
+
+	if (pthread_getattr_np(pthread_self(), &attr))
+		return -ENOMEM;
+	pthread_attr_getstack(&attr, &bottom, &size);
+	pthread_attr_destroy(&attr);
+	*taken = (uintptr_t)bottom + size - (uintptr_t)__builtin_frame_address(0);
+	return 0;
+}
+
 static void *run_trial(void *arg)
 {
-	struct trial *trial = arg;
-	struct cpu_mask *cpus = trial->settings->cpus;
+	struct trial *const trial = arg;
+	const struct thread_settings *const settings = trial->settings;
+	struct cpu_mask *const cpus = &settings->affinity->cpus;
 
 	/* Reading the set back drops the CPUs that are offline or outside the cpuset. */
-	if (sched_setaffinity(0, sizeof(*cpus), cpus->sets) || sched_getaffinity(0, sizeof(*cpus), cpus->sets))
+	if (settings->affinity->configured &&
+	    (sched_setaffinity(0, sizeof(*cpus), cpus->sets) || sched_getaffinity(0, sizeof(*cpus), cpus->sets)))
 		trial->error = -errno;
+	if (!trial->error && settings->stack_size)
+		trial->error = measure_stack(&trial->stack_taken);
 	if (!trial->error)
-		trial->error = take_nice(&trial->settings->sched);
+		trial->error = take_nice(&settings->sched);
 	if (!trial->error)
-		trial->error = take_policy(&trial->settings->sched);
+		trial->error = take_policy(&settings->sched);
 	return NULL;
 }
 
-/* Only the kernel knows what it allows, and some changes cannot be undone, so a passing thread tries them. */
-static int try_settings(struct thread_settings *settings)
+/*
+ * Only the kernel knows what it allows, only glibc how much of a stack it takes, and some changes cannot be undone. So
+ * a passing thread tries the settings. It has extra stack, to survive measuring one that is too small.
+ */
+static int try_settings(const struct thread_settings *settings)
 {
+	DEFER_CANCELLATION;
 	struct trial trial = {.settings = settings};
+	size_t stack_size = settings->stack_size ? settings->stack_size + TRIAL_EXTRA_STACK : 0;
 	pthread_attr_t attr;
 	pthread_t thread;
-	int error = init_attributes(&attr, 0);
+	sigset_t blocked;
+
+	asynchronous_signals(&blocked);
+
+	int error = init_attributes(&attr, stack_size, &blocked);
 
 	if (!error)
 		error = -pthread_create(&thread, &attr, run_trial, &trial);
+	/* A sanitizer raises the size in the attributes to fit its own storage, and will do so for workers too. */
+	pthread_attr_getstacksize(&attr, &stack_size);
 	pthread_attr_destroy(&attr);
 	if (error)
-		return -ENOMEM;
+		return error == -EINVAL ? error : -ENOMEM;
 	pthread_join(thread, NULL);
+	if (trial.stack_taken && trial.stack_taken + MIN_FREE_STACK + TRIAL_EXTRA_STACK > stack_size)
+		return -EINVAL;
 	return trial.error;
-}
-
-static int choose_cpus(struct cpu_mask *cpus, const struct heddle_config *config)
-{
-	if (!config->cpus)
-		return sched_getaffinity(0, sizeof(*cpus), cpus->sets) ? -errno : 0;
-	for (size_t i = 0; i < config->cpu_count; i++)
-		CPU_SET_S(config->cpus[i], sizeof(*cpus), cpus->sets);
-	return 0;
 }
 
 int heddle__thread_settings_init(struct thread_settings *settings, const struct heddle_config *config)
 {
-	size_t page = (size_t)getpagesize();
+	const size_t page = (size_t)getpagesize();
 	/* A real-time thread reports no slack, and setting none would mean the starter's. */
-	int slack_ns = prctl(PR_GET_TIMERSLACK);
+	const int slack_ns = prctl(PR_GET_TIMERSLACK);
 
 	*settings = (struct thread_settings){
-		.cpus = calloc(1, sizeof(*settings->cpus)),
-		.pin = config->pin_workers,
+		.affinity = calloc(1, sizeof(*settings->affinity)),
 		.stack_size = (config->stack_size + page - 1) / page * page,
 		.sched = configured_class(config),
+		.sched_configured = config->sched != HEDDLE_SCHED_CREATOR,
 		.timer_slack_ns = slack_ns > 0 ? (unsigned long)slack_ns : KERNEL_TIMER_SLACK_NS,
+		.io_priority = own_io_priority(),
+		.memory_policy = own_memory_policy(),
 		.start_thread = config->start_thread,
 		.context = config->context,
 	};
-	if (!settings->cpus)
+	if (!settings->affinity)
 		return -ENOMEM;
-	int error = choose_cpus(settings->cpus, config);
+	fegetenv(&settings->floating_point);
+	if (config->block_signals)
+		asynchronous_signals(&settings->blocked);
+	else
+		pthread_sigmask(SIG_BLOCK, NULL, &settings->blocked);
 
-	if (!error && (config->cpus || config->sched != HEDDLE_SCHED_CREATOR))
+	int error = heddle__affinity_init(settings->affinity, config);
+
+	if (!error && (config->cpus || settings->sched_configured || settings->stack_size))
 		error = try_settings(settings);
 	if (error) {
 		heddle__thread_settings_destroy(settings);
 		return error;
 	}
-	settings->cpu_count = (unsigned)CPU_COUNT_S(sizeof(*settings->cpus), settings->cpus->sets);
+	settings->cpu_count = count_cpus(&settings->affinity->cpus);
 	return 0;
 }
 
 void heddle__thread_settings_destroy(struct thread_settings *settings)
 {
-	free(settings->cpus);
-	settings->cpus = NULL;
+	free(settings->affinity);
+	settings->affinity = NULL;
 }
 
 unsigned heddle__thread_settings_cpus(const struct thread_settings *settings)
@@ -231,96 +301,62 @@ unsigned heddle__thread_settings_cpus(const struct thread_settings *settings)
 	return settings->cpu_count;
 }
 
-static void seat_cpus(const struct thread_settings *settings, unsigned seat, struct cpu_mask *cpus)
-{
-	if (!settings->pin) {
-		*cpus = *settings->cpus;
-		return;
-	}
-	unsigned cpu = 0;
-
-	for (unsigned skip = seat % settings->cpu_count;; cpu++)
-		if (CPU_ISSET_S(cpu, sizeof(*cpus), settings->cpus->sets) && !skip--)
-			break;
-	CPU_ZERO_S(sizeof(*cpus), cpus->sets);
-	CPU_SET_S(cpu, sizeof(*cpus), cpus->sets);
-}
-
-/*
- * An affinity or a class in the attributes makes glibc hold the new thread and wake it again, which delays its
- * start. So each is left out when the starter has it already. A factory gets both: it may start the thread from
- * another one.
- */
-static int add_affinity(pthread_attr_t *attr, const struct thread_settings *settings, unsigned seat)
-{
-	struct cpu_mask wanted;
-	struct cpu_mask inherited;
-
-	seat_cpus(settings, seat, &wanted);
-	if (!settings->start_thread && !sched_getaffinity(0, sizeof(inherited), inherited.sets) &&
-	    CPU_EQUAL_S(sizeof(wanted), wanted.sets, inherited.sets))
-		return 0;
-	return -pthread_attr_setaffinity_np(attr, sizeof(wanted), wanted.sets);
-}
-
 static bool attributes_carry(int policy)
 {
 	return policy == SCHED_OTHER || is_real_time(policy);
 }
 
-static void add_class(pthread_attr_t *attr, const struct thread_settings *settings)
+/* The thread inherits the starter's CPUs if `cpus` is NULL, and its class unless `with_class`. */
+static int start_with(const struct thread_settings *settings, const struct cpu_mask *cpus, bool with_class,
+		      void *(*entry)(void *), void *arg)
 {
-	const struct thread_class *sched = &settings->sched;
-	struct sched_param param = {.sched_priority = sched->priority};
+	pthread_attr_t attr;
+	pthread_t thread;
+	int error = init_attributes(&attr, settings->stack_size, &settings->blocked);
 
-	if (!attributes_carry(sched->policy))
-		return;
-	if (!settings->start_thread) {
-		struct thread_class inherited = inherited_class();
-
-		if (inherited.policy == sched->policy && inherited.priority == sched->priority)
-			return;
+	if (!error && cpus)
+		error = pthread_attr_setaffinity_np(&attr, sizeof(*cpus), cpus->sets);
+	if (with_class) {
+		pthread_attr_setinheritsched(&attr, PTHREAD_EXPLICIT_SCHED);
+		pthread_attr_setschedpolicy(&attr, settings->sched.policy);
+		pthread_attr_setschedparam(&attr, &(struct sched_param){.sched_priority = settings->sched.priority});
 	}
-	pthread_attr_setinheritsched(attr, PTHREAD_EXPLICIT_SCHED);
-	pthread_attr_setschedpolicy(attr, sched->policy);
-	pthread_attr_setschedparam(attr, &param);
+	if (!error)
+		error = settings->start_thread ? settings->start_thread(&attr, entry, arg, settings->context)
+					       : pthread_create(&thread, &attr, entry, arg);
+	pthread_attr_destroy(&attr);
+	/* This also serves a factory that returns pthread_create()'s result as it is. */
+	return error > 0 ? -error : error;
 }
 
-/* The kernel tries the affinity first, and refuses it with EINVAL; then the class, with EPERM. */
-static int create_thread(pthread_attr_t *attr, void *(*entry)(void *), void *arg)
+/* By the kernel, a security module or a seccomp filter. */
+static bool is_denied(int error)
 {
-	pthread_t thread;
-	int error = pthread_create(&thread, attr, entry, arg);
-
-	if (error == EINVAL) {
-		struct cpu_mask any;
-
-		memset(&any, 0xff, sizeof(any));
-		pthread_attr_setaffinity_np(attr, sizeof(any), any.sets);
-		error = pthread_create(&thread, attr, entry, arg);
-	}
-	if (error == EPERM) {
-		pthread_attr_setinheritsched(attr, PTHREAD_INHERIT_SCHED);
-		error = pthread_create(&thread, attr, entry, arg);
-	}
-	return error;
+	return error == -EPERM || error == -EACCES || error == -ENOSYS || error == -EINVAL;
 }
 
 int heddle__thread_start(const struct thread_settings *settings, unsigned seat, void *(*entry)(void *), void *arg)
 {
-	pthread_attr_t attr;
-	int error = init_attributes(&attr, settings->stack_size);
+	DEFER_CANCELLATION;
+	struct cpu_mask mask;
+	const struct cpu_mask *const cpus = heddle__affinity_choose(settings->affinity, seat, &mask) ? &mask : NULL;
+	const bool with_class = attributes_carry(settings->sched.policy) &&
+				(settings->sched_configured || !has_policy(&settings->sched));
+	int error = start_with(settings, cpus, with_class, entry, arg);
 
-	if (!error)
-		error = add_affinity(&attr, settings, seat);
-	if (!error) {
-		add_class(&attr, settings);
-		error = settings->start_thread ? settings->start_thread(&attr, entry, arg, settings->context)
-					       : create_thread(&attr, entry, arg);
+	/* None of the CPUs is left in the cpuset. Asking for all gives those that are. */
+	if (error == -EINVAL && cpus) {
+		memset(&mask, 0xff, sizeof(mask));
+		error = start_with(settings, cpus, with_class, entry, arg);
 	}
-	pthread_attr_destroy(&attr);
-	/* This also serves a factory that returns pthread_create()'s result as it is. */
-	return error > 0 ? -error : error;
+	/* The error does not say which of the two was denied. */
+	if (is_denied(error) && with_class)
+		error = start_with(settings, cpus, false, entry, arg);
+	if (is_denied(error) && cpus && with_class)
+		error = start_with(settings, NULL, true, entry, arg);
+	if (is_denied(error) && cpus)
+		error = start_with(settings, NULL, false, entry, arg);
+	return error;
 }
 
 static void take_name(const char *pool_name, unsigned number)
@@ -340,16 +376,15 @@ static void take_name(const char *pool_name, unsigned number)
 
 void heddle__thread_enter(const struct thread_settings *settings, const char *pool_name, unsigned number)
 {
-	if (settings->start_thread) {
-		sigset_t blocked;
-
-		/* The factory may have ignored the attributes. */
-		asynchronous_signals(&blocked);
-		pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-	}
+	/* A factory may have ignored the attributes. */
+	if (settings->start_thread)
+		pthread_sigmask(SIG_SETMASK, &settings->blocked, NULL);
+	fesetenv(&settings->floating_point);
 	take_name(pool_name, number);
 	take_nice(&settings->sched);
 	if (!attributes_carry(settings->sched.policy))
 		take_policy(&settings->sched);
+	take_io_priority(settings->io_priority);
+	take_memory_policy(&settings->memory_policy);
 	prctl(PR_SET_TIMERSLACK, settings->timer_slack_ns);
 }
