@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([heddle], [0.1.0])
+AC_INIT([heddle], [0.2.0])
 AC_CONFIG_SRCDIR([include/heddle.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
@@ -11,7 +11,7 @@ AM_INIT_AUTOMAKE([1.14 foreign subdir-objects serial-tests nostdinc no-define ta
 AM_SILENT_RULES([yes])
 
 dnl Libtool's current:revision:age. A release that adds calls or fields raises current and age, and zeroes revision.
-AC_SUBST([HEDDLE_ABI], [0:0:0])
+AC_SUBST([HEDDLE_ABI], [1:0:1])
 
 AC_PROG_CC
 AC_PROG_CXX

@@ -34,7 +34,7 @@ struct heddle_completions *heddle__completions_new(void)
 
 	if (completions) {
 		*completions = (struct heddle_completions){
-			.top = &bottoms[ARMED], .references = 1, .generation = heddle__generation, .fd = -1};
+			.top = &bottoms[ARMED], .references = 1, .generation = current_generation(), .fd = -1};
 		lock_init(&completions->lock);
 	}
 	return completions;
@@ -97,7 +97,7 @@ void heddle__completions_push(struct heddle_completions *completions, struct hed
 
 	trail_leave(&future->timer.link);
 	do {
-		if (top == &bottoms[CLOSED] || completions->generation != heddle__generation) {
+		if (top == &bottoms[CLOSED] || generation_inherited(completions->generation)) {
 			heddle_future_release(future);
 			heddle__completions_put(completions, 1 + referenced);
 			return;

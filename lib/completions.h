@@ -43,7 +43,7 @@ static inline int completions_check(const struct heddle_completions *completions
 {
 	if (!completions)
 		return -EINVAL;
-	return completions->generation != heddle__generation ? -ECHILD : 0;
+	return generation_inherited(completions->generation) ? -ECHILD : 0;
 }
 
 static inline void completions_note_pool(struct heddle_completions *completions, const struct heddle_future *future)

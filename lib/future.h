@@ -119,7 +119,7 @@ static ALWAYS_INLINE struct heddle_future *future_new(unsigned kind, const struc
 	atomic_init(&future->references, references);
 	future->kind = (uint8_t)kind;
 	future->follows = false;
-	future->generation = heddle__generation;
+	future->generation = current_generation();
 	task_copy(&future->task, task);
 	future->pool = pool;
 	future->interrupt = (struct interrupt){0};
@@ -185,7 +185,7 @@ static inline unsigned future_state(const struct heddle_future *future)
 /* A pool's future from before a fork will never end in the child. */
 static inline bool future_inherited(const struct heddle_future *future)
 {
-	return unlikely(future->generation != heddle__generation) && future->kind != FUTURE_LOOSE &&
+	return generation_inherited(future->generation) && future->kind != FUTURE_LOOSE &&
 	       !(future_state(future) & FUTURE_ENDED);
 }
 

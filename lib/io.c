@@ -27,7 +27,7 @@ static int io_check(const struct heddle_io *io)
 {
 	if (unlikely(!io))
 		return -EINVAL;
-	return unlikely(io->generation != heddle__generation) ? -ECHILD : 0;
+	return generation_inherited(io->generation) ? -ECHILD : 0;
 }
 
 static bool import_config(struct heddle_io_config *config, const struct heddle_io_config *theirs, size_t size,
@@ -65,9 +65,10 @@ int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, s
 	if (!made)
 		return -ENOMEM;
 	made->config = ours;
-	made->generation = heddle__generation;
+	made->generation = current_generation();
 
-	int error = heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){0});
+	int error =
+		heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){.block_signals = true});
 
 	if (!error)
 		error = heddle__io_create_workers(made);

@@ -38,8 +38,7 @@ void heddle__io_review_spinning(struct io_thread *thread)
 {
 	const unsigned needed = thread->number + 2;
 	const bool spins = !thread->io->config.never_spin &&
-			   heddle__thread_settings_cpus(&thread->io->thread_settings) >= needed &&
-			   heddle__cpu_quota() >= needed;
+			   heddle__whole_cpus(heddle__thread_settings_cpus(&thread->io->thread_settings)) >= needed;
 
 	/* Submitters read this cache line, so it is written only for a change. */
 	if (spins != atomic_load_explicit(&thread->spins, relaxed))

@@ -38,6 +38,7 @@ int heddle__io_create_workers(struct heddle_io *io)
 	config.core_timeout = true;
 	config.spin = io->config.never_spin ? HEDDLE_SPIN_NEVER : HEDDLE_SPIN_ADAPTIVE;
 	config.sampling = HEDDLE_SAMPLING_OFF;
+	config.block_signals = true;
 	config.on_worker_start = enter_worker;
 	config.context = io;
 	return heddle_pool_create(&config, &io->workers);

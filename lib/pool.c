@@ -1,5 +1,4 @@
 /* Making and freeing pools, and changing their settings. */
-#include "base/cpus.h"
 #include "base/sized.h"
 #include "future.h"
 #include "jobs.h"
@@ -53,11 +52,8 @@ static void init_the_rest(struct heddle_pool *pool)
 {
 	const struct heddle_config *const config = &pool->config;
 	const unsigned affinity = heddle__thread_settings_cpus(&pool->thread_settings);
-	const double quota = heddle__cpu_quota();
-	/* Rounded down: spinning needs a whole CPU to spare. */
-	const unsigned cpus = quota < affinity ? (unsigned)quota : affinity;
 
-	pool->generation = heddle__generation;
+	pool->generation = current_generation();
 	pool->sample_chance = sampling_chance(config->sampling);
 	atomic_init(&pool->sizes, sizes_of(config->core_workers, config->max_workers));
 	atomic_init(&pool->keep_alive_ns, config->keep_alive_ns);
@@ -70,7 +66,7 @@ static void init_the_rest(struct heddle_pool *pool)
 	lock_init(&pool->staff_lock);
 	heddle__roster_init(&pool->roster, sizeof(struct worker), heddle__merge_workers);
 	heddle__timers_init(&pool->timers, config->max_timers, affinity);
-	heddle__idle_init(&pool->idle, config->spin, cpus, &pool->timers.due_ns);
+	heddle__idle_init(&pool->idle, config->spin, affinity, &pool->timers.due_ns);
 	atomic_fetch_add_explicit(&live_pools, 1, relaxed);
 }
 

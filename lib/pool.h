@@ -114,7 +114,7 @@ static inline struct sizes pool_sizes(const struct heddle_pool *pool)
 /* The pool belongs to a parent of this process: its threads are not here, and its locks may be held for ever. */
 static inline bool pool_inherited(const struct heddle_pool *pool)
 {
-	return unlikely(pool->generation != heddle__generation);
+	return generation_inherited(pool->generation);
 }
 
 /* What every call that can fail checks first. */

@@ -102,7 +102,7 @@ static int index_of_next_task(struct heddle_pool *pool)
 	return index;
 }
 
-Test(thread_exit, WORKER_20_a_worker_has_the_lowest_free_index)
+Test(thread_exit, WORKER_14_a_worker_has_the_lowest_free_index)
 {
 	struct heddle_config config = config_of(HEDDLE_QUEUE_HANDOFF, 0, 3);
 
@@ -141,7 +141,7 @@ static void call_repeatedly(void *pool)
 		CHECK_OK(heddle_invoke_all(pool, &(struct heddle_task){.run = use_scratch}, 1, PATIENCE, NULL));
 }
 
-Test(thread_exit, WORKER_20_indexes_stay_below_max_while_workers_come_and_go)
+Test(thread_exit, WORKER_14_indexes_stay_below_max_while_workers_come_and_go)
 {
 	struct heddle_pool *pool = pool_with_destructors(MAX, 0);
 	unsigned sum = 0;

@@ -45,8 +45,9 @@ HEDDLE_API int heddle_remove_sized(struct heddle_pool *pool, heddle_fn *run, con
 				   size_t size);
 
 /**
- * Creates a running pool with no workers yet. Errors: -EINVAL (heddle_config_check() says why, unless the process
- * may use none of the CPUs), -EPERM (the scheduling class or priority) and -ENOMEM.
+ * Creates a running pool with no workers yet. Errors: -EINVAL, -EPERM (the scheduling class or priority) and -ENOMEM.
+ * heddle_config_check() gives the reason for -EINVAL, unless the process may use none of the CPUs or the program's
+ * thread-local storage leaves too little of `stack_size`.
  */
 static inline int heddle_pool_create(const struct heddle_config *config, struct heddle_pool **pool)
 {

@@ -1,37 +1,56 @@
-/* Grace periods from a readers-writer lock. The calls mean what they do in the native build, but retiring waits. */
+/* RCU on a mutex: objects are reclaimed whenever there is no reader. The calls mean what they do in the native build. */
 #pragma once
 
-#include <pthread.h>
+#include "lock.h"
 
 struct rcu_node {
-	char unused;
+	struct rcu_node *next;
 };
 
 struct rcu {
-	pthread_rwlock_t readers;
+	struct lock lock; /* covers everything */
+	unsigned readers;
+	struct rcu_node *retired;
 	void (*reclaim)(struct rcu_node *node);
 };
 
 static inline void heddle__rcu_init(struct rcu *rcu, void (*reclaim)(struct rcu_node *node))
 {
-	*rcu = (struct rcu){.readers = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, .reclaim = reclaim};
+	*rcu = (struct rcu){.reclaim = reclaim};
+	lock_init(&rcu->lock);
+}
+
+static inline void rcu_reclaim_and_unlock(struct rcu *rcu)
+{
+	while (!rcu->readers && rcu->retired) {
+		struct rcu_node *const node = rcu->retired;
+
+		rcu->retired = node->next;
+		rcu->reclaim(node);
+	}
+	lock_drop(&rcu->lock);
 }
 
 static inline unsigned heddle__rcu_read_lock(struct rcu *rcu)
 {
-	pthread_rwlock_rdlock(&rcu->readers);
+	lock_take(&rcu->lock);
+	rcu->readers++;
+	lock_drop(&rcu->lock);
 	return 0;
 }
 
 static inline void heddle__rcu_read_unlock(struct rcu *rcu, unsigned phase)
 {
 	(void)phase;
-	pthread_rwlock_unlock(&rcu->readers);
+	lock_take(&rcu->lock);
+	rcu->readers--;
+	rcu_reclaim_and_unlock(rcu);
 }
 
 static inline void heddle__rcu_retire(struct rcu *rcu, struct rcu_node *node)
 {
-	pthread_rwlock_wrlock(&rcu->readers);
-	pthread_rwlock_unlock(&rcu->readers);
-	rcu->reclaim(node);
+	lock_take(&rcu->lock);
+	node->next = rcu->retired;
+	rcu->retired = node;
+	rcu_reclaim_and_unlock(rcu);
 }

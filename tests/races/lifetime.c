@@ -308,10 +308,10 @@ Test(lifetime, race_19_records_are_retired_under_a_paused_reader)
 	CHECK_OK(heddle_pool_set_keep_alive(scene, 0, false));
 	await_caught(reclaimer);
 	open_trap(reclaimer);
-	/* Tasks go on meanwhile, but the worker that would free the records waits for the reader. */
+	/* Tasks go on meanwhile. So do exits: the reader frees the records when it has finished. */
 	ENDS(submit_all(scene, new_jobs(1), 1), HEDDLE_SUCCEEDED);
 	heddle_shutdown(scene);
-	DOES_NOT_TERMINATE();
+	TERMINATES();
 	int completed = resume(reader);
 
 	CHECK(completed == CROWD || completed == CROWD + 1);
