@@ -1,4 +1,11 @@
 # The benchmarks: heddle-bench, and a runner for each subject, which it starts once for each measurement.
+#
+# A folder uses only those above it in this list, and no two files use each other, even through others.
+#
+#   harness/            what a measurement is made with: clocks, task bodies, the ledger of tasks, reporting
+#   subjects/           an adapter for each executor
+#   scenarios/          the workloads, their settings and their targets
+#   runner/, driver/    the two programs: a runner, and heddle-bench
 
 # The scenarios that any executor can run, and those that call Heddle directly. Tables follow this order.
 bench_shared_scenarios = \
@@ -18,13 +25,21 @@ bench_heddle_scenarios = \
 bench_harness = \
 	bench/harness/audit.c \
 	bench/harness/catalogue.c \
+	bench/harness/clock.c \
 	bench/harness/ledger.c \
 	bench/harness/measure.c \
+	bench/harness/memory.c \
+	bench/harness/parts.c \
+	bench/harness/random.c \
+	bench/harness/report.c \
+	bench/harness/samples.c \
 	bench/harness/work.c \
+	bench/subjects/subject.c \
+	bench/scenarios/settings.c \
 	$(bench_shared_scenarios)
-bench_heddle_harness = $(bench_harness) $(bench_heddle_scenarios) bench/subjects/heddle.c
-bench_runner = $(bench_harness) bench/harness/runner.c
-bench_heddle_runner = $(bench_heddle_harness) bench/harness/runner.c bench/harness/allocations.c
+bench_heddle_harness = $(bench_harness) $(bench_heddle_scenarios) bench/scenarios/backlog.c bench/subjects/heddle.c
+bench_runner = $(bench_harness) bench/runner/main.c
+bench_heddle_runner = $(bench_heddle_harness) bench/runner/main.c bench/harness/allocations.c
 
 # Flags go on the objects instead of the programs, so that all programs share one compilation of the harness.
 bench_cppflags = -iquote $(srcdir)/bench -DHEDDLE_RELEASE=$(PACKAGE_VERSION) \
@@ -40,10 +55,16 @@ EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/bench/,*/*.h *.gnuplot subjects/*
 
 noinst_PROGRAMS += bench/heddle-bench $(bench_runners)
 bench_heddle_bench_SOURCES = \
+	bench/driver/child.c \
 	bench/driver/data.c \
+	bench/driver/format.c \
 	bench/driver/judge.c \
 	bench/driver/launch.c \
+	bench/driver/machine.c \
 	bench/driver/main.c \
+	bench/driver/plan.c \
+	bench/driver/results.c \
+	bench/driver/rounds.c \
 	bench/driver/surroundings.c \
 	bench/driver/tables.c \
 	$(bench_heddle_harness)

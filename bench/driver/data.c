@@ -1,7 +1,11 @@
 /* The results for programs: JSON with every round's value, and tab-separated quartiles for the charts. */
-#include "driver/driver.h"
+#include "driver/data.h"
+
+#include "driver/judge.h"
+#include "driver/results.h"
 
 #include <math.h>
+#include <stdio.h>
 
 static void write_text(FILE *out, const char *before, const char *key, const char *text)
 {

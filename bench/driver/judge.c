@@ -1,7 +1,12 @@
 /* From the rounds' values to quartiles, ratios and verdicts. */
-#include "driver/driver.h"
+#include "driver/judge.h"
+
+#include "driver/format.h"
+#include "driver/results.h"
+#include "harness/scenario.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,24 +37,6 @@ static void summarise(struct figure *figure)
 	figure->low = quantile(sorted, figure->count, 0.25);
 	figure->median = quantile(sorted, figure->count, 0.5);
 	figure->high = quantile(sorted, figure->count, 0.75);
-}
-
-const struct entry *find_entry(const struct row *row, const char *label)
-{
-	for (unsigned i = 0; i < row->entry_count; i++)
-		if (strcmp(row->entries[i].label, label) == 0)
-			return &row->entries[i];
-	return NULL;
-}
-
-const struct figure *find_figure(const struct entry *entry, const char *name)
-{
-	if (!entry || entry->error[0])
-		return NULL;
-	for (unsigned i = 0; i < entry->figure_count; i++)
-		if (strcmp(entry->figures[i].name, name) == 0)
-			return &entry->figures[i];
-	return NULL;
 }
 
 static const struct entry *best_under(const struct row *row, const char *name, double max_cpu_percent)

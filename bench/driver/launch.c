@@ -1,5 +1,13 @@
 /* Making one measurement: a fresh runner process, with a time limit, and the reading of its answer. */
-#include "driver/driver.h"
+#include "driver/launch.h"
+
+#include "driver/child.h"
+#include "driver/results.h"
+#include "driver/surroundings.h"
+#include "harness/clock.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "harness/work.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +16,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>

@@ -1,16 +1,21 @@
-/* heddle-bench: the command line, the choice of scenarios and subjects, and the order of the measurements. */
-#include "driver/driver.h"
+/* heddle-bench: reads the command line, and takes a run from its plan to its outputs. */
+#include "driver/data.h"
+#include "driver/machine.h"
+#include "driver/plan.h"
+#include "driver/results.h"
+#include "driver/rounds.h"
+#include "driver/surroundings.h"
+#include "driver/tables.h"
+#include "harness/scenario.h"
+#include "harness/work.h"
 
 #include <err.h>
-#include <fnmatch.h>
 #include <getopt.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define USAGE_ERROR 2
-#define SLOW_ROUNDS 3
 
 static const char usage[] =
 	"Usage: heddle-bench [OPTION]... [SCENARIO]...\n"
@@ -30,22 +35,6 @@ static const char usage[] =
 	"The exit status is 1 if a measurement crashes, hangs, or loses or repeats a task, and 2 for a usage\n"
 	"error. A missed target does not change it. To profile one measurement, run bench/run-SUBJECT SCENARIO.\n";
 
-static struct contender contenders[] = {
-	{"heddle", "run-heddle", .executor = true},
-	{"reference", "run-reference", .executor = true},
-	{"textbook", "run-textbook", .executor = true},
-	{"glib", "run-glib", .executor = true},
-	{"libuv", "run-libuv", .executor = true},
-	{"libevent", "run-libevent", .executor = true},
-	{"asio", "run-asio", .executor = true},
-	{"tbb", "run-tbb", .executor = true},
-	{"taskflow", "run-taskflow", .executor = true},
-	{"folly", "run-folly", .executor = true},
-	{"jdk", "run-jdk.jar", .executor = true, .java = true},
-	{"moodycamel", "run-moodycamel", .executor = false},
-	{"machine", "run-textbook", .executor = false},
-};
-
 static struct output {
 	int option;
 	void (*write)(FILE *out, const struct run *run);
@@ -53,10 +42,8 @@ static struct output {
 	FILE *file;
 } outputs[] = {{'j', .write = write_json}, {'m', .write = write_markdown}, {'T', .write = write_tsv}};
 
-static struct run run = {
-	.contenders = contenders, .contender_count = LENGTH(contenders), .rounds = 5, .budget_ms = 100};
-static const char *subject_list;
-static bool quick;
+static struct run run = {.rounds = 5, .budget_ms = 100};
+static struct selection selection;
 static bool list_only;
 static bool slow_rows_get_all_rounds;
 
@@ -97,10 +84,10 @@ static void parse_options(int argc, char **argv)
 			list_only = true;
 			break;
 		case 'q':
-			quick = true;
+			selection.quick = true;
 			break;
 		case 's':
-			subject_list = optarg;
+			selection.subjects = optarg;
 			break;
 		case 'r':
 			run.rounds = parse_number("--rounds", optarg, MAX_ROUNDS);
@@ -118,117 +105,6 @@ static void parse_options(int argc, char **argv)
 	}
 }
 
-/* Tells whether `word` is in a list that spaces or commas separate. */
-static bool listed(const char *list, const char *word, size_t length)
-{
-	while (*list) {
-		const size_t item = strcspn(list, " ,");
-
-		if (item == length && strncmp(list, word, length) == 0)
-			return true;
-		list += item + (list[item] != '\0');
-	}
-	return false;
-}
-
-static void choose_contenders(void)
-{
-	const char *list = subject_list || !quick ? subject_list : BOTH_BUILDS " libevent";
-
-	for (const char *word = list; word && *word; word += strspn(word, " ,")) {
-		const size_t length = strcspn(word, " ,");
-		size_t i = 0;
-
-		while (i < LENGTH(contenders) && !listed(contenders[i].name, word, length))
-			i++;
-		if (i == LENGTH(contenders))
-			errx(USAGE_ERROR, "there is no subject '%.*s'; see --list", (int)length, word);
-		word += length;
-	}
-	for (struct contender *contender = contenders; contender < contenders + LENGTH(contenders); contender++) {
-		contender->chosen = !list || listed(list, contender->name, strlen(contender->name));
-		if (contender->chosen)
-			probe_contender(contender);
-	}
-}
-
-static bool matches(const char *pattern, const char *name)
-{
-	const size_t length = strlen(pattern);
-
-	if (length > 0 && pattern[length - 1] == '/')
-		return strncmp(pattern, name, length) == 0;
-	return fnmatch(pattern, name, FNM_LEADING_DIR) == 0;
-}
-
-static bool wanted(const struct scenario *scenario, char *const *patterns)
-{
-	if ((quick && !scenario->quick) || scenario->min_cpus > machine_cpus())
-		return false;
-	for (char *const *pattern = patterns; *pattern; pattern++)
-		if (matches(*pattern, scenario->name))
-			return true;
-	return !*patterns;
-}
-
-static void add_entry(struct row *row, const struct contender *contender, const struct scenario *scenario)
-{
-	const char *label = scenario == row->scenario ? contender->name : scenario->name;
-
-	if (contender->built && !find_entry(row, label) && row->entry_count < MAX_ENTRIES)
-		row->entries[row->entry_count++] =
-			(struct entry){.contender = contender, .scenario = scenario, .label = label};
-}
-
-static void add_entries(struct row *row)
-{
-	const struct scenario *scenario = row->scenario;
-	const char *list = scenario->subjects ? scenario->subjects : row->group->subjects;
-	const bool all_executors = !list || listed(list, "executors", strlen("executors"));
-
-	for (const struct contender *contender = contenders; contender < contenders + LENGTH(contenders); contender++)
-		if ((all_executors && contender->executor) ||
-		    (list && listed(list, contender->name, strlen(contender->name))))
-			add_entry(row, contender, scenario);
-	/* A scenario that is another's rival runs again, in turn with it, so that both see the same machine. */
-	for (const struct target *target = scenario->targets; target < scenario->targets + MAX_TARGETS; target++)
-		if (target->rival && catalogue_find(target->rival))
-			add_entry(row, &contenders[0], catalogue_find(target->rival));
-}
-
-static void choose_rows(char *const *patterns)
-{
-	size_t total = 1;
-
-	for (const struct scenario_group *group = catalogue_groups(); group; group = group->next)
-		total += group->count;
-	run.rows = calloc(total, sizeof(*run.rows));
-	if (!run.rows)
-		err(EXIT_FAILURE, "calloc");
-	for (const struct scenario_group *group = catalogue_groups(); group; group = group->next) {
-		for (size_t i = 0; i < group->count; i++) {
-			struct row *row = &run.rows[run.row_count];
-
-			if (!wanted(&group->scenarios[i], patterns))
-				continue;
-			row->group = group;
-			row->scenario = &group->scenarios[i];
-			add_entries(row);
-			run.row_count += row->entry_count > 0;
-		}
-	}
-	for (char *const *pattern = patterns; *pattern; pattern++) {
-		size_t i = 0;
-
-		while (i < run.row_count && !matches(*pattern, run.rows[i].scenario->name))
-			i++;
-		if (i == run.row_count)
-			errx(USAGE_ERROR, "no scenario for these subjects matches '%s'; see --list", *pattern);
-	}
-	if (run.row_count == 0)
-		errx(USAGE_ERROR, "none of these subjects is built; see --list");
-}
-
 static void list_everything(void)
 {
 	for (size_t i = 0; i < run.row_count; i++) {
@@ -237,48 +113,12 @@ static void list_everything(void)
 		printf("  %-28s %s\n", run.rows[i].scenario->name, run.rows[i].scenario->about);
 	}
 	puts("Subjects");
-	for (size_t i = 0; i < LENGTH(contenders); i++)
-		if (contenders[i].chosen)
-			printf("  %-28s %s\n", contenders[i].name,
-			       !contenders[i].built			    ? "not built"
-			       : strcmp(contenders[i].name, "machine") == 0 ? "no executor"
-									    : contenders[i].version);
-}
-
-static void show_progress(const struct row *row, const struct entry *entry, unsigned round)
-{
-	if (!isatty(STDERR_FILENO))
-		return;
-	fputs("\r\033[K", stderr);
-	if (entry)
-		fprintf(stderr, "[%td/%zu] %s, round %u: %s", row - run.rows + 1, run.row_count, row->scenario->name,
-			round + 1, entry->label);
-}
-
-/* Returns false if a measurement failed. */
-static bool measure_row(struct row *row)
-{
-	const struct scenario *scenario = row->scenario;
-	const unsigned rounds = scenario->slow && !slow_rows_get_all_rounds ? SLOW_ROUNDS : run.rounds;
-	bool sound = true;
-
-	row->skipped = surroundings_set_up(scenario->surroundings);
-	for (unsigned round = 0; round < rounds && !row->skipped; round++) {
-		/* Each round begins with another subject, so that none always follows the same one. */
-		for (unsigned turn = 0; turn < row->entry_count; turn++) {
-			struct entry *entry = &row->entries[(round + turn) % row->entry_count];
-
-			if (entry->not_applicable || entry->error[0])
-				continue;
-			show_progress(row, entry, round);
-			measure_entry(entry, run.budget_ms * (scenario->stretch ? scenario->stretch : 1));
-			sound &= !entry->error[0];
-		}
-	}
-	show_progress(row, NULL, 0);
-	surroundings_tear_down();
-	judge_row(row);
-	return sound;
+	for (size_t i = 0; i < run.contender_count; i++)
+		if (run.contenders[i].chosen)
+			printf("  %-28s %s\n", run.contenders[i].name,
+			       !run.contenders[i].built				? "not built"
+			       : strcmp(run.contenders[i].name, "machine") == 0 ? "no executor"
+										: run.contenders[i].version);
 }
 
 /* Opens them before the long wait, so that a bad path costs nothing. Returns where the table goes. */
@@ -321,8 +161,8 @@ int main(int argc, char **argv)
 	FILE *table;
 
 	parse_options(argc, argv);
-	choose_contenders();
-	choose_rows(argv + optind);
+	selection.patterns = argv + optind;
+	plan_run(&run, &selection);
 	if (list_only) {
 		list_everything();
 		return EXIT_SUCCESS;
@@ -335,7 +175,7 @@ int main(int argc, char **argv)
 	print_heading(table, &run);
 	for (size_t i = 0; i < run.row_count; i++) {
 		fflush(table);
-		sound &= measure_row(&run.rows[i]);
+		sound &= measure_row(&run, &run.rows[i], slow_rows_get_all_rounds);
 		print_row(table, &run.rows[i]);
 	}
 	print_summary(table, &run);

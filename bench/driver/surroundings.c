@@ -1,14 +1,16 @@
-/* The machine, and the tight places that some scenarios run in: one CPU, a CPU hog, a cgroup's quota. */
-#include "driver/driver.h"
+/* The tight places that some scenarios run in: one CPU, a CPU hog, a cgroup's quota. */
+#include "driver/surroundings.h"
 
-#include <errno.h>
+#include "driver/child.h"
+#include "driver/machine.h"
+#include "harness/clock.h"
+#include "harness/scenario.h"
+
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
+#include <stdio.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,70 +21,6 @@ static enum surroundings current;
 static pid_t hogs[CPU_SETSIZE];
 static unsigned hog_count;
 static char cgroup[PATH_MAX];
-
-static cpu_set_t allowed_cpus(void)
-{
-	cpu_set_t cpus;
-
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
-		fail_call(-errno, "sched_getaffinity");
-	return cpus;
-}
-
-unsigned machine_cpus(void)
-{
-	const cpu_set_t cpus = allowed_cpus();
-
-	return (unsigned)CPU_COUNT(&cpus);
-}
-
-/* Copies what follows `label` on the first line of the file that holds it. */
-static bool find_in_file(const char *path, const char *label, char *text, size_t size)
-{
-	FILE *file = fopen(path, "re");
-	const char *found = NULL;
-	char line[1024];
-
-	if (!file)
-		return false;
-	while (!found && fgets(line, sizeof(line), file))
-		found = strstr(line, label);
-	fclose(file);
-	if (!found)
-		return false;
-	found += strlen(label);
-	snprintf(text, size, "%.*s", (int)strcspn(found, "\n"), found);
-	return true;
-}
-
-void describe_machine(char *text, size_t size)
-{
-	struct utsname system;
-	char model[TEXT_SIZE];
-
-	uname(&system);
-	if (!find_in_file("/proc/cpuinfo", "model name\t: ", model, sizeof(model)))
-		snprintf(model, sizeof(model), "%s", system.machine);
-	snprintf(text, size, "%s, %u CPUs, Linux %s", model, machine_cpus(), system.release);
-}
-
-pid_t fork_bound(void)
-{
-	const pid_t parent = getpid();
-	pid_t child;
-
-	fflush(NULL);
-	child = fork();
-	if (child < 0)
-		fail_call(-errno, "fork");
-	if (child == 0) {
-		signal(SIGINT, SIG_DFL);
-		signal(SIGTERM, SIG_DFL);
-		if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-			_exit(EXIT_FAILURE);
-	}
-	return child;
-}
 
 static void start_hogs(void)
 {

@@ -1,32 +1,16 @@
 /* The results for people: a block for each scenario on the terminal, and Markdown tables for the manual. */
-#include "driver/driver.h"
+#include "driver/tables.h"
+
+#include "driver/format.h"
+#include "driver/judge.h"
+#include "driver/results.h"
+#include "harness/scenario.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #define CELL_SIZE 48
-
-static bool ends_with(const char *text, const char *end)
-{
-	return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
-void format_value(char *text, size_t size, const char *figure, double value)
-{
-	static const char *const times[] = {" ns", " us", " ms", " s"};
-	static const char *const sizes[] = {" B", " KiB", " MiB", " GiB"};
-	const bool time = ends_with(figure, "_ns");
-	const char *unit = ends_with(figure, "_percent") ? "%" : "";
-
-	if (time || ends_with(figure, "_bytes")) {
-		size_t scale = 0;
-
-		for (; fabs(value) >= 999.5 && scale + 1 < LENGTH(times); scale++)
-			value /= time ? 1000 : 1024;
-		unit = time ? times[scale] : sizes[scale];
-	}
-	snprintf(text, size, fabs(value) >= 999.5 ? "%.0f%s" : "%.3g%s", value, unit);
-}
 
 /* Half the distance between the quartiles, as a percentage of the median. */
 static double spread_percent(const struct figure *figure)

@@ -3,10 +3,11 @@
  *
  * The sanitizers need that place for themselves, so under them nothing is counted.
  */
-#include "harness/harness.h"
+#include "harness/allocations.h"
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stddef.h>
 
 #ifdef __has_feature
 #define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))

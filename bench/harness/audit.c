@@ -1,5 +1,9 @@
 /* Costs other than time: system calls, allocations, memory, and the wake-ups of threads that should be asleep. */
-#include "harness/harness.h"
+#include "harness/audit.h"
+
+#include "harness/allocations.h"
+#include "harness/clock.h"
+#include "harness/report.h"
 
 #include <dirent.h>
 #include <linux/perf_event.h>
@@ -100,14 +104,14 @@ static struct activity others_activity(void)
 	return total;
 }
 
-void report_idleness(void)
+void report_idleness(int64_t duration_ns)
 {
 	struct activity before;
 	struct activity after;
 
 	sleep_ns(SETTLE_NS);
 	before = others_activity();
-	sleep_ns(budget_ns);
+	sleep_ns(duration_ns);
 	after = others_activity();
 	report("wakeups", (double)(after.wakeups - before.wakeups));
 	report("busy_ns", (double)(after.busy_ns - before.busy_ns));

@@ -1,4 +1,6 @@
 /* The list of the scenarios that are linked into this program. */
+#include "harness/catalogue.h"
+
 #include "harness/scenario.h"
 
 #include <string.h>

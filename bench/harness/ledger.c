@@ -5,7 +5,11 @@
  * writes. A lost or repeated task changes the total count; one of each changes the sum. An entry costs about a
  * nanosecond and no atomic read-modify-write.
  */
-#include "harness/harness.h"
+#include "harness/ledger.h"
+
+#include "harness/clock.h"
+#include "harness/random.h"
+#include "harness/report.h"
 
 #include <inttypes.h>
 #include <stdalign.h>

@@ -8,12 +8,10 @@
 #pragma once
 
 #include <heddle.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-
-#define MICROSECOND INT64_C(1000)
-#define MILLISECOND INT64_C(1000000)
-#define SECOND INT64_C(1000000000)
 
 #define MAX_SHOWN 4
 #define MAX_TARGETS 4
@@ -103,26 +101,4 @@ struct scenario {
 	int64_t (*job)(uint64_t size);			 /* Does `size` items and returns the time that they took. */
 };
 
-struct scenario_group {
-	const char *title;
-	const char *subjects; /* NULL means every executor. */
-	const struct scenario *scenarios;
-	size_t count;
-	struct scenario_group *next;
-};
-
 #define BOTH_BUILDS "heddle reference"
-
-/* Registers an array of scenarios. Groups keep the order in which their files are linked. */
-#define SCENARIOS(array, group_title, group_subjects)                                                           \
-	__attribute__((constructor)) static void register_##array(void)                                         \
-	{                                                                                                       \
-		static struct scenario_group group = {group_title, group_subjects, array, LENGTH(array), NULL}; \
-                                                                                                                \
-		catalogue_add(&group);                                                                          \
-	}
-
-void catalogue_add(struct scenario_group *group);
-const struct scenario_group *catalogue_groups(void);
-/* Returns NULL for an unknown name. */
-const struct scenario *catalogue_find(const char *name);

@@ -3,7 +3,12 @@
  *
  * They do a fixed amount of arithmetic instead of watching the clock, so a task that loses its CPU is not shortened.
  */
-#include "harness/harness.h"
+#include "harness/work.h"
+
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/random.h"
+#include "harness/scenario.h"
 
 double steps_per_us;
 
@@ -59,7 +64,7 @@ static int sized_task(void *id)
 	return empty_task(id);
 }
 
-task_fn *choose_task(const struct scenario *scenario)
+heddle_fn *choose_task(const struct scenario *scenario)
 {
 	shape = scenario->shape;
 	task_ns = scenario->task_ns;

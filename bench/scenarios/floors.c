@@ -1,13 +1,22 @@
 /* What the machine itself takes, with no executor: the least that the other figures could be. */
-#include "harness/harness.h"
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/parts.h"
+#include "harness/report.h"
+#include "harness/samples.h"
+#include "harness/scenario.h"
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #define GAP_NS (500 * MICROSECOND)

@@ -1,6 +1,18 @@
 /* What a pool costs when it is not working: memory, wake-ups and CPU. */
+#include "harness/audit.h"
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "scenarios/backlog.h"
+#include "scenarios/settings.h"
 #include "subjects/heddle.h"
+#include "subjects/subject.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -97,7 +109,7 @@ static void idle(const struct scenario *scenario)
 	start_subject(scenario, 0);
 	enqueue(scenario->count);
 	drain(scenario->count);
-	report_idleness();
+	report_idleness(budget_ns);
 	stop_subject(0);
 }
 

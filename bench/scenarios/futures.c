@@ -1,6 +1,19 @@
 /* Heddle's other ways to submit: the other queues, futures, batches and bulk calls; and what sampling costs. */
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "scenarios/settings.h"
+#include "scenarios/throughput.h"
+#include "subjects/adapter.h"
 #include "subjects/heddle.h"
+#include "subjects/subject.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #define WINDOW 1024
@@ -14,21 +27,6 @@ static struct heddle_result *bulk_results;
 static void use_handoff(struct heddle_config *config)
 {
 	config->queue = HEDDLE_QUEUE_HANDOFF;
-}
-
-void use_priorities(struct heddle_config *config)
-{
-	config->queue = HEDDLE_QUEUE_PRIORITY;
-}
-
-void sample_nothing(struct heddle_config *config)
-{
-	config->sampling = HEDDLE_SAMPLING_OFF;
-}
-
-void sample_everything(struct heddle_config *config)
-{
-	config->sampling = HEDDLE_SAMPLING_EXACT;
 }
 
 static bool submit_with_priority(heddle_fn *run, void *arg)

@@ -4,8 +4,16 @@
  * The reference build always has the blocking back end. The "-blocking" scenarios force it on the native build too,
  * which is what that build falls back to where io_uring is denied.
  */
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
 #include "subjects/heddle.h"
 
+#include <errno.h>
 #include <liburing.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>

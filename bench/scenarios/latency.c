@@ -5,7 +5,20 @@
  * just before the submitting call. The generator's thread is left out of the CPU figure, so the time that it spends
  * inside that call is a figure of its own.
  */
-#include "harness/harness.h"
+#include "scenarios/latency.h"
+
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/samples.h"
+#include "harness/scenario.h"
+#include "harness/work.h"
+#include "subjects/adapter.h"
+#include "subjects/subject.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

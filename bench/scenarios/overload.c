@@ -1,6 +1,20 @@
 /* A pool with more work than it can do: expiry, growing first, back-pressure, refusal, and strands. */
+#include "harness/audit.h"
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "scenarios/backlog.h"
+#include "scenarios/latency.h"
+#include "scenarios/throughput.h"
 #include "subjects/heddle.h"
+#include "subjects/subject.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #define STALE_NS MILLISECOND

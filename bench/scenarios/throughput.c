@@ -1,5 +1,17 @@
 /* How many tasks an executor gets through: from producers, from its own tasks, and from an event loop. */
-#include "harness/harness.h"
+#include "scenarios/throughput.h"
+
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/measure.h"
+#include "harness/parts.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "harness/work.h"
+#include "scenarios/settings.h"
+#include "subjects/adapter.h"
+#include "subjects/subject.h"
 
 /* Small enough that the default bounded queue holds a tree's widest level. */
 #define TREE_TASKS 8192
@@ -89,11 +101,6 @@ static void loop(const struct scenario *scenario)
 	if (!subject.offload)
 		not_applicable();
 	run_passes(scenario, loop_pass);
-}
-
-void use_unbounded_queue(struct heddle_config *config)
-{
-	config->queue = HEDDLE_QUEUE_UNBOUNDED;
 }
 
 const struct workload flood_workload = {"flood", flood, {"each_ns", "cpu_percent"}};

@@ -1,5 +1,18 @@
 /* Timers: arming and cancelling, firing on time, and costing nothing while they are far off. */
-#include "harness/harness.h"
+#include "harness/audit.h"
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/parts.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/samples.h"
+#include "harness/scenario.h"
+#include "harness/work.h"
+#include "subjects/adapter.h"
+#include "subjects/subject.h"
 
 /* Request timeouts: far enough off that none fires during a measurement. */
 #define FAR_NS (600 * SECOND)
@@ -59,7 +72,7 @@ static void waiting(const struct scenario *scenario)
 {
 	start_subject(scenario, scenario->count);
 	arm_all_far(scenario);
-	report_idleness();
+	report_idleness(budget_ns);
 	stop_subject(scenario->count);
 }
 

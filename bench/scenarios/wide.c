@@ -1,6 +1,20 @@
 /* The workload that times a job at two sizes, and the jobs of a pool's life: creation, sizing, reading and ending. */
 #include "scenarios/wide.h"
 
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/measure.h"
+#include "harness/memory.h"
+#include "harness/report.h"
+#include "harness/samples.h"
+#include "harness/scenario.h"
+#include "scenarios/backlog.h"
+#include "scenarios/settings.h"
+#include "subjects/heddle.h"
+#include "subjects/subject.h"
+
+#include <sched.h>
 #include <stdlib.h>
 
 #define MAX_REPEATS 200

@@ -5,7 +5,10 @@
  */
 #pragma once
 
-#include "subjects/heddle.h"
+#include "harness/scenario.h"
+
+#include <heddle.h>
+#include <stdint.h>
 
 /* Caches alone make an item dearer in a job 100 times the size, but a quadratic cost shows as 100. */
 #define MAX_GROWTH 4

@@ -1,9 +1,20 @@
 /* The jobs of many futures: promises, continuations, waits, completions, strands and timers. */
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/ledger.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "scenarios/backlog.h"
+#include "scenarios/settings.h"
 #include "scenarios/wide.h"
+#include "subjects/adapter.h"
+#include "subjects/heddle.h"
 
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #define FAR_NS (600 * SECOND)

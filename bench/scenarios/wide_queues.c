@@ -1,5 +1,13 @@
 /* The jobs of a deep queue: filling, draining, refusing, removing, purging and stopping, for each kind and policy. */
+#include "harness/catalogue.h"
+#include "harness/ledger.h"
+#include "harness/random.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "scenarios/backlog.h"
+#include "scenarios/settings.h"
 #include "scenarios/wide.h"
+#include "subjects/heddle.h"
 
 /* Queues the job's tasks behind a held worker, and returns the time that it took. `kept` may be NULL. */
 static int64_t fill(uint64_t size, struct heddle_future **kept)

@@ -1,5 +1,5 @@
 /* Asio's thread_pool, with its steady timers, and an io_context as the event loop. */
-#include "harness/subject.h"
+#include "subjects/adapter.h"
 
 #include <asio.hpp>
 #include <memory>

@@ -1,5 +1,5 @@
 /* folly's CPUThreadPoolExecutor, with its default queue, and jemalloc where folly was built for it. */
-#include "harness/subject.h"
+#include "subjects/adapter.h"
 
 /* Debian does not ship it, and the static checks read this file all the same. */
 #if __has_include(<folly/Executor.h>)

@@ -1,5 +1,6 @@
 /* GLib's GThreadPool, with threads of its own. */
-#include "harness/subject.h"
+#include "harness/report.h"
+#include "subjects/adapter.h"
 
 #include <glib.h>
 

@@ -1,10 +1,14 @@
 /* Heddle, with its default settings but for the number of workers. It is linked against each of the two builds. */
 #include "subjects/heddle.h"
 
-#include <semaphore.h>
+#include "harness/memory.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "subjects/adapter.h"
+
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #define QUOTE(token) #token
 #define TEXT_OF(macro) QUOTE(macro)
@@ -12,9 +16,6 @@
 struct heddle_pool *pool;
 
 static struct heddle_future **timers;
-static sem_t held;
-static sem_t released;
-static unsigned held_count;
 
 static const char *version(void)
 {
@@ -101,53 +102,3 @@ const struct subject subject = {
 	.cancel = cancel,
 	.offload = offload,
 };
-
-__attribute__((constructor)) static void make_gate(void)
-{
-	sem_init(&held, 0, 0);
-	sem_init(&released, 0, 0);
-}
-
-static int wait_at_gate(void *arg)
-{
-	(void)arg;
-	sem_post(&held);
-	return sem_wait(&released);
-}
-
-void hold_workers(void)
-{
-	struct heddle_config config;
-
-	heddle_pool_config(pool, &config);
-	for (held_count = 0; held_count < config.core_workers; held_count++) {
-		submit_until_taken(submit, wait_at_gate, 0);
-		sem_wait(&held);
-	}
-}
-
-void release_workers(void)
-{
-	for (; held_count > 0; held_count--)
-		sem_post(&released);
-}
-
-void enqueue(uint64_t count)
-{
-	for (uint64_t id = 0; id < count; id++)
-		MUST(heddle_execute(pool, empty_task, (void *)(uintptr_t)id));
-}
-
-void drain(uint64_t count)
-{
-	release_workers();
-	ledger_await(count);
-	ledger_settle(count);
-}
-
-void enter_if_unrun(void *id, enum heddle_outcome outcome, int status)
-{
-	(void)status;
-	if (outcome != HEDDLE_SUCCEEDED)
-		empty_task(id);
-}

@@ -3,7 +3,9 @@
  *
  * Events live in the caller's memory, and equal delays use a common timeout, as libevent's manual advises.
  */
-#include "harness/subject.h"
+#include "harness/memory.h"
+#include "harness/report.h"
+#include "subjects/adapter.h"
 
 #include <event2/event.h>
 #include <event2/event_struct.h>

@@ -4,7 +4,9 @@
  * Only the loop's thread may queue work, and a request comes back through the loop, so the submitter polls the loop
  * now and then, and reuses the requests.
  */
-#include "harness/subject.h"
+#include "harness/memory.h"
+#include "harness/report.h"
+#include "subjects/adapter.h"
 
 #include <stdio.h>
 #include <stdlib.h>

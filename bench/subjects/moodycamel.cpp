@@ -1,5 +1,5 @@
 /* moodycamel's blocking queue with threads on it: no executor, but a measure of what a bare queue costs. */
-#include "harness/subject.h"
+#include "subjects/adapter.h"
 
 #include <concurrentqueue/blockingconcurrentqueue.h>
 #include <memory>

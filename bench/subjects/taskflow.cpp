@@ -1,5 +1,5 @@
 /* Taskflow's executor, through its asynchronous tasks. */
-#include "harness/subject.h"
+#include "subjects/adapter.h"
 
 /* Debian does not ship it, and the static checks read this file all the same. */
 #if __has_include(<taskflow/taskflow.hpp>)

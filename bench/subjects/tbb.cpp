@@ -4,7 +4,7 @@
  * Work from outside is enqueued. A task that submits tasks spawns them into a task group, which is oneTBB's fast way.
  * Waiting on a task group would run the task in the caller, so submit and wait uses the harness's semaphore.
  */
-#include "harness/subject.h"
+#include "subjects/adapter.h"
 
 #include <memory>
 #include <oneapi/tbb/global_control.h>

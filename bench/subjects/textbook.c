@@ -1,5 +1,7 @@
 /* The pool of every textbook: a linked list under one mutex, and one condition variable. */
-#include "harness/subject.h"
+#include "harness/memory.h"
+#include "harness/report.h"
+#include "subjects/adapter.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -46,12 +46,8 @@ struct subject {
 	void (*offload)(task_fn *run, uint64_t count, unsigned depth);
 };
 
+/* Each adapter in this folder defines it, so this header has no source file of its own. */
 extern const struct subject subject;
-
-/* Ends the process, and the measurement as failed. */
-__attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
-/* Returns zeroed memory whose pages are already mapped, or fails. */
-void *allocate(size_t count, size_t size);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,12 @@
 /* The main function of a runner: one measurement of one subject. It is also the thing to put under a profiler. */
-#include "harness/harness.h"
+#include "harness/audit.h"
+#include "harness/catalogue.h"
+#include "harness/clock.h"
+#include "harness/measure.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "harness/work.h"
+#include "subjects/adapter.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,29 @@
+/* Looking things up in the results. */
+#include "driver/results.h"
+
+#include <string.h>
+
+const struct entry *find_entry(const struct row *row, const char *label)
+{
+	for (unsigned i = 0; i < row->entry_count; i++)
+		if (strcmp(row->entries[i].label, label) == 0)
+			return &row->entries[i];
+	return NULL;
+}
+
+const struct figure *find_figure(const struct entry *entry, const char *name)
+{
+	if (!entry || entry->error[0])
+		return NULL;
+	for (unsigned i = 0; i < entry->figure_count; i++)
+		if (strcmp(entry->figures[i].name, name) == 0)
+			return &entry->figures[i];
+	return NULL;
+}
+
+const char *outcome_name(enum outcome outcome)
+{
+	static const char *const names[] = {[UNJUDGED] = "not measured", [MET] = "met", [MISSED] = "missed"};
+
+	return names[outcome];
+}

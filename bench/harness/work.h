@@ -1,0 +1,12 @@
+/* The bodies of tasks that compute or sleep for a given time. */
+#pragma once
+
+#include "harness/scenario.h"
+
+#include <heddle.h>
+
+/* The steps of computation in a microsecond. The driver measures it once, so that all subjects do equal work. */
+extern double steps_per_us;
+double measure_steps_per_us(void);
+/* Returns the body that the scenario's shape and task_ns describe. */
+heddle_fn *choose_task(const struct scenario *scenario);

@@ -1,0 +1,31 @@
+/* From a scenario's settings to the adapter's calls. */
+#include "subjects/subject.h"
+
+#include "harness/ledger.h"
+#include "harness/report.h"
+#include "harness/scenario.h"
+#include "subjects/adapter.h"
+
+void start_subject(const struct scenario *scenario, size_t timers)
+{
+	const struct subject_setup setup = {
+		.workers = scenario->workers,
+		.timers = timers,
+		.equal_delays = scenario->equal_delays,
+		.configure = scenario->configure,
+	};
+
+	if (timers ? !subject.schedule : !subject.submit)
+		not_applicable();
+	if (scenario->producers > 1 && subject.single_producer)
+		not_applicable();
+	subject.start(&setup);
+}
+
+void stop_subject(size_t timers)
+{
+	for (size_t slot = 0; slot < timers; slot++)
+		subject.cancel(slot);
+	subject.stop();
+	ledger_settle(0);
+}
