@@ -12,7 +12,8 @@ bench_shared_scenarios = \
 	bench/scenarios/floors.c \
 	bench/scenarios/throughput.c \
 	bench/scenarios/latency.c \
-	bench/scenarios/timers.c
+	bench/scenarios/timers.c \
+	bench/scenarios/backpressure.c
 bench_heddle_scenarios = \
 	bench/scenarios/futures.c \
 	bench/scenarios/footprint.c \

@@ -22,7 +22,7 @@ static void *run_part(void *arg)
 
 void run_parts(unsigned parts, void (*part)(unsigned index))
 {
-	static struct part others[256];
+	static struct part others[1024];
 
 	if (parts > LENGTH(others))
 		fail("too many threads");

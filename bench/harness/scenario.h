@@ -87,6 +87,7 @@ struct scenario {
 
 	unsigned producers; /* Threads that submit. */
 	unsigned workers;
+	size_t capacity; /* Of the queue, for a workload that waits for room in it. */
 	enum shape shape;
 	int64_t task_ns;
 	int64_t gap_ns; /* The mean time between arrivals. */

@@ -46,13 +46,6 @@ static void use_small_queue(struct heddle_config *config)
 	config->capacity = SMALL_CAPACITY;
 }
 
-static bool submit_waiting(heddle_fn *run, void *arg)
-{
-	const struct heddle_task task = {.run = run, .arg = arg};
-
-	return MUST(heddle_submit_wait(pool, &task, HEDDLE_FOREVER, NULL)) == 0;
-}
-
 static void refusal_pass(const struct scenario *scenario, uint64_t count)
 {
 	const struct heddle_task task = numbered_task(0);

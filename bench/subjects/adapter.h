@@ -22,6 +22,7 @@ typedef int task_fn(void *arg);
 
 struct subject_setup {
 	unsigned workers;
+	size_t capacity;   /* If not 0, the queue holds exactly this many tasks, and they come by submit_wait(). */
 	size_t timers;	   /* The slots that schedule() uses. */
 	bool equal_delays; /* All timers have the same delay. */
 	void (*configure)(struct heddle_config *config);
@@ -44,6 +45,8 @@ struct subject {
 	void (*cancel)(size_t slot);
 	/* From an event loop on this thread, runs tasks 0 to count - 1, `depth` at a time, and collects each. */
 	void (*offload)(task_fn *run, uint64_t count, unsigned depth);
+	/* Like submit(), but it sleeps while the queue is full, and so always returns true. */
+	bool (*submit_wait)(task_fn *run, void *arg);
 };
 
 /* Each adapter in this folder defines it, so this header has no source file of its own. */

@@ -28,6 +28,8 @@ static void start(const struct subject_setup *setup)
 
 	if (setup->workers)
 		config.core_workers = config.max_workers = setup->workers;
+	if (setup->capacity)
+		config.capacity = setup->capacity;
 	if (setup->configure)
 		setup->configure(&config);
 	MUST(heddle_pool_create(&config, &pool));
@@ -43,6 +45,13 @@ static void stop(void)
 static bool submit(task_fn *run, void *arg)
 {
 	return taken(heddle_execute(pool, run, arg));
+}
+
+bool submit_waiting(heddle_fn *run, void *arg)
+{
+	const struct heddle_task task = {.run = run, .arg = arg};
+
+	return MUST(heddle_submit_wait(pool, &task, HEDDLE_FOREVER, NULL)) == 0;
 }
 
 static void call(task_fn *run, void *arg)
@@ -101,4 +110,5 @@ const struct subject subject = {
 	.schedule = schedule,
 	.cancel = cancel,
 	.offload = offload,
+	.submit_wait = submit_waiting,
 };

@@ -10,6 +10,9 @@
 /* The pool that start_subject() made. */
 extern struct heddle_pool *pool;
 
+/* Submits to `pool`, and waits for room for as long as it takes. Returns true. */
+bool submit_waiting(heddle_fn *run, void *arg);
+
 /* Tells whether a submitting call took its task, and fails on any error but a full pool. */
 static inline bool taken(int result)
 {

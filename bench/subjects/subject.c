@@ -10,6 +10,7 @@ void start_subject(const struct scenario *scenario, size_t timers)
 {
 	const struct subject_setup setup = {
 		.workers = scenario->workers,
+		.capacity = scenario->capacity,
 		.timers = timers,
 		.equal_delays = scenario->equal_delays,
 		.configure = scenario->configure,
@@ -18,6 +19,8 @@ void start_subject(const struct scenario *scenario, size_t timers)
 	if (timers ? !subject.schedule : !subject.submit)
 		not_applicable();
 	if (scenario->producers > 1 && subject.single_producer)
+		not_applicable();
+	if (scenario->capacity && !subject.submit_wait)
 		not_applicable();
 	subject.start(&setup);
 }
