@@ -112,6 +112,7 @@ static void choose_rows(struct run *run, const struct selection *selection)
 
 	for (const struct scenario_group *group = catalogue_groups(); group; group = group->next)
 		total += group->count;
+	run->row_count = 0;
 	run->rows = calloc(total, sizeof(*run->rows));
 	if (!run->rows)
 		err(EXIT_FAILURE, "calloc");
