@@ -78,7 +78,7 @@ static int call_non_blocking(int (*call)(const struct heddle_io_request *), cons
 static int transfer_non_blocking(const struct heddle_io_request *request)
 {
 	static atomic_uint lock;
-	const unsigned held = heddle__generation + 1U;
+	const unsigned held = current_generation() + 1U;
 
 	/* Pairs with the release below. */
 	for (unsigned round = 0; atomic_exchange_explicit(&lock, held, acquire) == held; round++)

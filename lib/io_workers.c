@@ -63,14 +63,16 @@ static int workers_result(struct operation *operation)
 	return -ECANCELED;
 }
 
-/* The task's outcome says nothing, since a call that is cancelled while it runs still has a result. */
+/* A call that is cancelled while it runs still has a result. One that no thread could be had for fails. */
 static void after_call(void *argument, enum heddle_outcome outcome, int status)
 {
 	struct operation *const operation = argument;
 	struct io_thread *const thread = operation->thread;
 
-	(void)outcome;
-	(void)status;
+	if (unlikely(outcome == HEDDLE_DISCARDED)) {
+		operation->stage = CALLED;
+		operation->result = status;
+	}
 	if (!operation->adopted) {
 		heddle__io_finish(operation, workers_result(operation));
 		return;
