@@ -24,7 +24,7 @@ dist_bin_SCRIPTS =
 TESTS =
 lint_cppflags =
 CLEANFILES = check.log
-EXTRA_DIST = .clang-format .clang-tidy $(wildcard $(addprefix $(srcdir)/,*.md docs/* lib/*.h lib/*/*.h))
+EXTRA_DIST = .clang-format .clang-tidy $(wildcard $(addprefix $(srcdir)/,*.md docs/* lib/*/*.h lib/reference/*/*.h))
 
 include lib/Makefile.am
 include tests/Makefile.am

@@ -1,71 +1,91 @@
-# The policy is compiled once for each build, against that build's primitives.
+# The common sources are compiled once for each build, against that build's primitives.
 
-lib_policy_sources = \
-	lib/admit.c \
-	lib/bulk.c \
-	lib/base/cgroup.c \
-	lib/completions.c \
-	lib/config.c \
-	lib/base/cpus.c \
-	lib/dump.c \
-	lib/followers.c \
-	lib/future.c \
-	lib/interrupt.c \
-	lib/io.c \
-	lib/io_calls.c \
-	lib/io_poller.c \
-	lib/io_team.c \
-	lib/io_thread.c \
-	lib/io_workers.c \
-	lib/jobs.c \
-	lib/lifecycle.c \
-	lib/pool.c \
-	lib/probes.c \
-	lib/prometheus.c \
-	lib/room.c \
-	lib/sampling.c \
-	lib/schedule.c \
-	lib/stats.c \
-	lib/strand.c \
-	lib/submit.c \
-	lib/task.c \
-	lib/text.c \
-	lib/base/thread.c \
-	lib/timers.c \
-	lib/work.c \
-	lib/worker.c \
-	lib/base/affinity.c \
-	lib/base/cells.c \
-	lib/base/process.c \
-	lib/base/roster.c \
-	lib/base/sorted.c \
-	lib/base/trail.c \
-	lib/base/word_lock.c
+lib_common_sources = \
+	lib/base/histogram.c \
+	lib/base/probes.c \
+	lib/base/text.c \
+	lib/compose/bulk.c \
+	lib/compose/strand.c \
+	lib/io/calls.c \
+	lib/io/carriers.c \
+	lib/io/ending.c \
+	lib/io/io.c \
+	lib/io/loop.c \
+	lib/io/poller.c \
+	lib/io/service.c \
+	lib/io/threads.c \
+	lib/observe/dump.c \
+	lib/observe/names.c \
+	lib/observe/prometheus.c \
+	lib/observe/snapshot.c \
+	lib/os/affinity.c \
+	lib/os/cgroup.c \
+	lib/os/cpus.c \
+	lib/os/process.c \
+	lib/os/thread.c \
+	lib/pool/admission.c \
+	lib/pool/config.c \
+	lib/pool/create.c \
+	lib/pool/rejection.c \
+	lib/pool/removal.c \
+	lib/pool/retirement.c \
+	lib/pool/room.c \
+	lib/pool/settings.c \
+	lib/pool/shutdown.c \
+	lib/pool/sizing.c \
+	lib/pool/submit.c \
+	lib/pool/termination.c \
+	lib/pool/threads.c \
+	lib/queue/priority_store.c \
+	lib/sched/registry.c \
+	lib/sched/scheduler.c \
+	lib/sched/worker.c \
+	lib/sync/futex_lock.c \
+	lib/sync/object_cache.c \
+	lib/sync/stack.c \
+	lib/task/completions.c \
+	lib/task/counters.c \
+	lib/task/dependents.c \
+	lib/task/dispatch.c \
+	lib/task/frame.c \
+	lib/task/future.c \
+	lib/task/future_wait.c \
+	lib/task/interrupt.c \
+	lib/task/run.c \
+	lib/task/sampling.c \
+	lib/task/task.c \
+	lib/task/wait.c \
+	lib/timer/shards.c \
+	lib/timer/timer.c
 
-lib_linux_sources = \
-	lib/linux/alarm.c \
-	lib/linux/crowding.c \
-	lib/linux/idle.c \
-	lib/linux/pace.c \
-	lib/linux/post.c \
-	lib/linux/queue.c \
-	lib/linux/rcu.c \
-	lib/linux/ring.c \
-	lib/linux/ring_remove.c \
-	lib/linux/spin.c \
-	lib/linux/summon.c \
-	lib/linux/timer_store.c \
-	lib/linux/uring.c \
-	lib/linux/word.c
+lib_native_sources = \
+	lib/io/uring.c \
+	lib/os/futex.c \
+	lib/os/rcu.c \
+	lib/queue/queue.c \
+	lib/queue/ring.c \
+	lib/queue/ring_remove.c \
+	lib/queue/timer_store.c \
+	lib/sched/alarm.c \
+	lib/sched/idle.c \
+	lib/sched/oversubscription.c \
+	lib/sched/pacing.c \
+	lib/sched/reservation.c \
+	lib/sched/spin.c \
+	lib/sched/unpark.c \
+	lib/sync/spin_wait.c
 
-lib_pthread_sources = \
-	lib/pthread/idle.c \
-	lib/pthread/queue.c \
-	lib/pthread/uring.c \
-	lib/pthread/word.c
+lib_reference_sources = \
+	lib/reference/io/uring.c \
+	lib/reference/os/futex.c \
+	lib/reference/queue/queue.c \
+	lib/reference/sched/idle.c
 
-# -iquote keeps lib/linux/ from hiding the kernel's <linux/...> headers.
-lib_cppflags = $(AM_CPPFLAGS) -iquote $(srcdir)/lib
+# The reference build finds the twins of the primitives' headers first.
+lib_native_includes = -iquote $(srcdir)/lib $(URCU_CFLAGS) $(URING_CFLAGS)
+lib_reference_includes = -iquote $(srcdir)/lib/reference -iquote $(srcdir)/lib
+
+lib_cppflags = $(AM_CPPFLAGS)
 if BUILD_SHARED
 # Libtool takes this to compile each file once: the static library reuses the position-independent objects.
 lib_cppflags += -shared
@@ -78,8 +98,8 @@ lib_ldflags = -version-info $(HEDDLE_ABI) -Wl,--version-script=$(srcdir)/lib/hed
 EXTRA_DIST += lib/heddle.map
 
 lib_LTLIBRARIES += libheddle.la
-libheddle_la_SOURCES = $(lib_policy_sources) $(lib_linux_sources)
-libheddle_la_CPPFLAGS = $(lib_cppflags) -iquote $(srcdir)/lib/linux $(URCU_CFLAGS) $(URING_CFLAGS)
+libheddle_la_SOURCES = $(lib_common_sources) $(lib_native_sources)
+libheddle_la_CPPFLAGS = $(lib_cppflags) $(lib_native_includes)
 libheddle_la_CFLAGS = $(lib_cflags)
 libheddle_la_LDFLAGS = $(lib_ldflags)
 libheddle_la_LIBADD = $(URCU_LIBS) $(URING_LIBS)
@@ -87,8 +107,8 @@ EXTRA_libheddle_la_DEPENDENCIES = lib/heddle.map
 
 # -rpath makes the reference a shared library, like the native one, although it is never installed.
 noinst_LTLIBRARIES += libheddle-pthread.la
-libheddle_pthread_la_SOURCES = $(lib_policy_sources) $(lib_pthread_sources)
-libheddle_pthread_la_CPPFLAGS = $(lib_cppflags) -iquote $(srcdir)/lib/pthread -DHEDDLE_REFERENCE
+libheddle_pthread_la_SOURCES = $(lib_common_sources) $(lib_reference_sources)
+libheddle_pthread_la_CPPFLAGS = $(lib_cppflags) $(lib_reference_includes)
 libheddle_pthread_la_CFLAGS = $(lib_cflags)
 libheddle_pthread_la_LDFLAGS = $(lib_ldflags) -rpath $(libdir)
 EXTRA_libheddle_pthread_la_DEPENDENCIES = lib/heddle.map

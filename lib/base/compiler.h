@@ -56,6 +56,25 @@ static inline void count_own(_Atomic uint64_t *counter, uint64_t amount)
 	atomic_store_explicit(counter, atomic_load_explicit(counter, relaxed) + amount, relaxed);
 }
 
+static inline void count_shared(_Atomic uint64_t *counter)
+{
+	atomic_fetch_add_explicit(counter, 1, relaxed);
+}
+
+/* Raises a high-water mark to `value`. */
+static inline void count_peak(_Atomic uint64_t *peak, uint64_t value)
+{
+	uint64_t seen = atomic_load_explicit(peak, relaxed);
+
+	while (value > seen && !atomic_compare_exchange_weak_explicit(peak, &seen, value, relaxed, relaxed))
+		;
+}
+
+static inline uint64_t read_count(const _Atomic uint64_t *counter)
+{
+	return atomic_load_explicit(counter, relaxed);
+}
+
 static inline int64_t min_i64(int64_t a, int64_t b)
 {
 	return a < b ? a : b;

@@ -42,16 +42,3 @@ static inline void fifo_remove(struct fifo *fifo, const struct link *link)
 		fifo->end = link->from;
 	list_unlink(link);
 }
-
-/* Moves the chain from `first` to `end`, reversed, in front of `rest`. The result is linked by `next` alone. */
-static inline struct link *list_reverse(struct link *first, const struct link *end, struct link *rest)
-{
-	while (first != end) {
-		struct link *const next = first->next;
-
-		first->next = rest;
-		rest = first;
-		first = next;
-	}
-	return rest;
-}

@@ -1,6 +1,8 @@
 /*
- * Seams for the tests that force races and control time. Without HEDDLE_TESTING they compile to nothing; with it, the
- * test program defines the two functions.
+ * What test builds add to the library. In any other build it all compiles to nothing.
+ *
+ * HEDDLE_TESTING adds seams for the tests that force races and control time, which define the two functions.
+ * HEDDLE_ASSERTIONS checks invariants.
  */
 #pragma once
 
@@ -16,4 +18,11 @@ int64_t heddle__test_clock(int64_t real_ns);
 #else
 #define PAUSE(point) ((void)0)
 #define TEST_CLOCK(real_ns) (real_ns)
+#endif
+
+#ifdef HEDDLE_ASSERTIONS
+#include <assert.h>
+#define ASSERT(condition) assert(condition)
+#else
+#define ASSERT(condition) ((void)sizeof(!(condition)))
 #endif

@@ -3,7 +3,7 @@
  * pool terminates once, and nobody that it had accepted work from touches it afterwards.
  *
  * Mirrors: admit_quickly() publish() heddle__tend() close_doors() heddle_shutdown_now() heddle__job_unqueue()
- * Mirrors: heddle__pool_settle() heddle__pool_unhold() heddle__work()
+ * Mirrors: heddle__pool_settle() heddle__pool_unhold() heddle__worker_run()
  *
  * Broken 1: the pool counts as drained before its queue is closed.
  * Broken 2: a job that is claimed and not yet published does not count as queued.

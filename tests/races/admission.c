@@ -198,8 +198,8 @@ Test(admission, race_05_capacity_is_exact_around_a_paused_consumer)
 	}
 }
 
-/* Positions wrap after 256 jobs, and the first ring starts a new lap after each 512. */
-#define PAST_TWO_LAPS 1100
+/* Positions wrap after 256 jobs, which is less than one lap of the first ring. */
+#define PAST_TWO_LAPS ((2 << RING_FIRST_SHIFT) + 76)
 
 Test(admission, race_05_a_paused_consumer_is_lapped)
 {
@@ -242,7 +242,7 @@ static void stage_elastic(bool handoff, unsigned max_workers)
 
 Test(admission, race_07_two_producers_and_one_idle_worker)
 {
-	FOR_EACH_POINT (point, "vacancy", "claim", "tend") {
+	FOR_EACH_POINT (point, "one_free", "claim", "notify") {
 		for (int handoff = 0; handoff < 2; handoff++) {
 			struct job *jobs = held_jobs(2);
 
@@ -267,7 +267,7 @@ Test(admission, race_07_a_worker_comes_free_after_the_look)
 		/* A handoff at max decides in one step. */
 		stage_elastic(handoff, 1 + handoff);
 		struct job *blocker = occupy(scene, 1);
-		struct racer *producer = race_to("no_vacancy", submitting, job);
+		struct racer *producer = race_to("none_free", submitting, job);
 
 		let_go(blocker, 1);
 		ENDS(blocker, HEDDLE_SUCCEEDED);
@@ -283,7 +283,7 @@ Test(admission, race_07_a_timer_takes_the_promised_worker)
 		struct job *jobs = held_jobs(2);
 
 		stage_elastic(handoff, 2);
-		struct racer *producer = race_to("vacancy", submitting, &jobs[0]);
+		struct racer *producer = race_to("one_free", submitting, &jobs[0]);
 
 		CHECK_OK(schedule(scene, &jobs[1], 0));
 		await_all_running(&jobs[1], 1);

@@ -22,7 +22,7 @@ static int outlives(struct racer *racer)
 
 Test(lifetime, race_02_a_submitter_has_a_wake_to_deliver)
 {
-	FOR_EACH_POINT (point, "tend", "unhold") {
+	FOR_EACH_POINT (point, "notify", "unhold") {
 		struct job *job = new_jobs(1);
 
 		note_baseline();
@@ -291,8 +291,8 @@ static int reading_completed(void *unused)
 	return (int)stats_of(scene).completed;
 }
 
-/* Enough for the roster to free a batch of records when they leave. */
-#define CROWD 80
+/* Enough for the registry to free a batch of records when they leave. */
+#define CROWD (REGISTRY_RECLAIM_BATCH + 16)
 
 Test(lifetime, race_19_records_are_retired_under_a_paused_reader)
 {
@@ -302,7 +302,7 @@ Test(lifetime, race_19_records_are_retired_under_a_paused_reader)
 
 	let_go(jobs, CROWD);
 	await_sleepers(CROWD);
-	struct racer *reader = race_to("roster_walk", reading_completed, NULL);
+	struct racer *reader = race_to("registry_walk", reading_completed, NULL);
 	struct trap *reclaimer = set_trap("reclaim", 1);
 
 	CHECK_OK(heddle_pool_set_keep_alive(scene, 0, false));

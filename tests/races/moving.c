@@ -1,9 +1,9 @@
 /* A spinner that shares its CPU: with its submitter, with other threads, with a busy worker, or under a quota. */
 #include "pause.h"
 
-#include "../ledger.h"
-#include "base/cpus.h"
-#include "idle.h"
+#include "../support/ledger.h"
+#include "os/cpus.h"
+#include "sched/idle.h"
 
 #include <math.h>
 #include <sched.h>
@@ -22,12 +22,12 @@ static void stay_on_this_cpu(void)
 
 Test(moving, no_worker_spins_on_its_submitters_cpu)
 {
-	struct crowding crowding = {.submitter_cpu = -1};
+	struct oversubscription oversubscription = {.submitter_cpu = -1};
 
 	stay_on_this_cpu();
-	CHECK(heddle__crowding_allows_spin(&crowding, SECOND));
-	heddle__crowding_note_submitter(&crowding);
-	CHECK(!heddle__crowding_allows_spin(&crowding, SECOND));
+	CHECK(heddle__oversubscription_allows_spin(&oversubscription, SECOND));
+	heddle__oversubscription_note_submitter(&oversubscription);
+	CHECK(!heddle__oversubscription_allows_spin(&oversubscription, SECOND));
 }
 
 static _Atomic double quota = INFINITY;
@@ -43,23 +43,23 @@ double read_fake_quota(const char *process)
 	return quota;
 }
 
-static bool never_ready(struct idler *idler)
+static bool never_ready(struct idle_state *state)
 {
-	(void)idler;
+	(void)state;
 	return false;
 }
 
 /* Searches in vain, an hour after the last search, as a worker that ran out of work `idle_ns` ago. */
 static bool may_spin_after_search(int64_t idle_ns)
 {
-	struct idler idler = {0};
+	struct idle_state state = {0};
 
 	move_clock(HOUR);
-	idler.now_ns = frozen_ns();
-	idler.since_ns = idler.now_ns - idle_ns;
-	heddle__idle_begin_search(&watched, &idler, 0);
-	heddle__idle_spin(&watched, &idler, &(struct lookout){.ready = never_ready});
-	heddle__idle_end_search(&watched, &idler, false);
+	state.now_ns = frozen_ns();
+	state.since_ns = state.now_ns - idle_ns;
+	heddle__idle_begin_search(&watched, &state, 0);
+	heddle__idle_spin(&watched, &state, &(struct work_probe){.ready = never_ready});
+	heddle__idle_end_search(&watched, &state, false);
 	CHECK_EQ(watched.alarm.may_spin, idle_may_spin(&watched));
 	return idle_may_spin(&watched);
 }
@@ -80,40 +80,40 @@ Test(moving, a_quota_that_changes_later_governs_spinning)
 	EVENTUALLY(may_spin_after_search(0));
 }
 
-static bool allows_spin(struct crowding *crowding, int64_t now_ns)
+static bool allows_spin(struct oversubscription *oversubscription, int64_t now_ns)
 {
-	crowding->submitter_cpu = -1;
-	return heddle__crowding_allows_spin(crowding, now_ns);
+	oversubscription->submitter_cpu = -1;
+	return heddle__oversubscription_allows_spin(oversubscription, now_ns);
 }
 
 /* Returns for how long spinning is barred after a run of tasks that each come `late_ns` after a spin gave up. */
-static int64_t bar_after_arrivals(struct crowding *crowding, int64_t now_ns, int64_t late_ns)
+static int64_t bar_after_arrivals(struct oversubscription *oversubscription, int64_t now_ns, int64_t late_ns)
 {
 	for (int i = 0; i < 4; i++) {
-		crowding_note_vain_spin(crowding, now_ns - late_ns);
-		heddle__crowding_note_arrival(crowding, now_ns);
+		oversubscription_note_vain_spin(oversubscription, now_ns - late_ns);
+		heddle__oversubscription_note_arrival(oversubscription, now_ns);
 	}
-	if (allows_spin(crowding, now_ns))
+	if (allows_spin(oversubscription, now_ns))
 		return 0;
-	CHECK(allows_spin(crowding, crowding->barred_ns));
-	return crowding->barred_ns - now_ns;
+	CHECK(allows_spin(oversubscription, oversubscription->paused_until_ns));
+	return oversubscription->paused_until_ns - now_ns;
 }
 
 Test(moving, tasks_that_come_just_after_each_spin_bar_it_for_longer_each_time)
 {
-	struct crowding crowding = {0};
+	struct oversubscription oversubscription = {0};
 	int64_t bar_ns = 0;
 
-	CHECK_EQ(bar_after_arrivals(&crowding, SECOND, 10 * MILLISECOND), 0);
+	CHECK_EQ(bar_after_arrivals(&oversubscription, SECOND, 10 * MILLISECOND), 0);
 
-	const int64_t first_ns = bar_after_arrivals(&crowding, SECOND, MICROSECOND);
+	const int64_t first_ns = bar_after_arrivals(&oversubscription, SECOND, MICROSECOND);
 
 	CHECK(first_ns > 0 && first_ns <= 10 * MILLISECOND);
-	CHECK_GE(bar_after_arrivals(&crowding, crowding.barred_ns, MICROSECOND), 2 * first_ns);
+	CHECK_GE(bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns, MICROSECOND), 2 * first_ns);
 	for (int i = 0; i < 30; i++)
-		bar_ns = bar_after_arrivals(&crowding, crowding.barred_ns, MICROSECOND);
+		bar_ns = bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns, MICROSECOND);
 	CHECK(bar_ns >= SECOND && bar_ns <= 10 * SECOND);
-	CHECK_EQ(bar_after_arrivals(&crowding, crowding.barred_ns + SECOND, MICROSECOND), first_ns);
+	CHECK_EQ(bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns + SECOND, MICROSECOND), first_ns);
 }
 
 static long preemptions(void)
@@ -131,27 +131,27 @@ static void *hog(void *stop)
 	return NULL;
 }
 
-static bool bars_after_preemption(struct crowding *crowding, int64_t now_ns, int64_t stall_ns)
+static bool bars_after_preemption(struct oversubscription *oversubscription, int64_t now_ns, int64_t stall_ns)
 {
 	for (const long before = preemptions(); preemptions() == before;)
 		sched_yield();
-	heddle__crowding_note_stall(crowding, now_ns, stall_ns);
-	return !allows_spin(crowding, now_ns);
+	heddle__oversubscription_note_stall(oversubscription, now_ns, stall_ns);
+	return !allows_spin(oversubscription, now_ns);
 }
 
 Test(moving, one_preemption_is_forgiven_and_a_run_of_them_bars_spinning)
 {
 	static atomic_bool stop;
-	struct crowding crowding = {0};
+	struct oversubscription oversubscription = {0};
 	int64_t time_ns = 9 * SECOND;
 
 	stay_on_this_cpu();
 	const pthread_t rival = start_thread(hog, &stop);
 
-	CHECK(!bars_after_preemption(&crowding, SECOND, 2 * LONG_STALL_NS));
-	CHECK(!bars_after_preemption(&crowding, 2 * SECOND, 2 * LONG_STALL_NS));
-	CHECK(bars_after_preemption(&crowding, 2 * SECOND + 10 * MILLISECOND, 2 * LONG_STALL_NS));
-	while (!bars_after_preemption(&crowding, time_ns += 100 * MICROSECOND, 10 * MICROSECOND))
+	CHECK(!bars_after_preemption(&oversubscription, SECOND, 2 * LONG_STALL_NS));
+	CHECK(!bars_after_preemption(&oversubscription, 2 * SECOND, 2 * LONG_STALL_NS));
+	CHECK(bars_after_preemption(&oversubscription, 2 * SECOND + 10 * MILLISECOND, 2 * LONG_STALL_NS));
+	while (!bars_after_preemption(&oversubscription, time_ns += 100 * MICROSECOND, 10 * MICROSECOND))
 		CHECK_LE(time_ns, 9 * SECOND + 2 * MILLISECOND);
 	CHECK_GE(time_ns, 9 * SECOND + 400 * MICROSECOND);
 	stop = true;

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "../support.h"
+#include "../support/support.h"
 
 struct trap;
 struct racer;

@@ -1,7 +1,7 @@
 /* The pool that a race is staged on, and the calls that racers make on it. */
 #pragma once
 
-#include "../ledger.h"
+#include "../support/ledger.h"
 #include "pause.h"
 
 extern struct heddle_pool *scene;

@@ -18,12 +18,9 @@ static int scheduling_never(void *job)
 	return schedule(scene, job, 100 * HOUR);
 }
 
-/* Threads take the shards in turn, and a pool has at most this many. */
-#define SHARDS 64
-
 /*
- * Parks the workers, one of them as the leader for timers that never come. Every shard has one, because making a shard
- * takes the alarm's lock, which a paused thread may hold.
+ * Parks the workers, one of them as the leader for timers that never come. Threads take the shards in turn. Every shard
+ * has one, because making a shard takes the alarm's lock, which a paused thread may hold.
  */
 static void stage_led(unsigned workers)
 {
@@ -33,7 +30,7 @@ static void stage_led(unsigned workers)
 	CHECK_OK(scheduling_never(new_jobs(1)));
 	await_caught(leader);
 	open_trap(leader);
-	for (unsigned shard = 0; shard < SHARDS; shard++)
+	for (unsigned shard = 0; shard < TIMER_SHARD_LIMIT; shard++)
 		CHECK_OK(resume(race(scheduling_never, new_jobs(1))));
 	await_sleepers(workers);
 }
@@ -69,7 +66,7 @@ Test(timing, race_12_a_stale_arm_comes_after_a_newer)
 		stage_led(1);
 		struct racer *stale = race_to(point, scheduling_far, new_jobs(1)), *newer = race(scheduling_soon, job);
 
-		EVENTUALLY(stats_of(scene).timers == SHARDS + 3);
+		EVENTUALLY(stats_of(scene).timers == TIMER_SHARD_LIMIT + 3);
 		pause_ns(MOMENT);
 		CHECK_OK(resume(stale));
 		CHECK_OK(resume(newer));
@@ -125,7 +122,7 @@ Test(timing, race_12_a_task_arrives_when_only_the_leader_is_idle)
 
 		CHECK_OK(scheduling_far(new_jobs(1)));
 		await_caught(leader);
-		struct racer *producer = race_to("tend", submitting, job);
+		struct racer *producer = race_to("notify", submitting, job);
 
 		let_run(producer);
 		EVENTUALLY(!native_build || has_returned(producer));

@@ -65,7 +65,7 @@ Test(waking, race_03_a_promised_worker_stays_and_sleeps)
 
 	let_go(blocker, 1);
 	await_caught(worker);
-	struct racer *producer = race_to("vacancy", submitting, job);
+	struct racer *producer = race_to("one_free", submitting, job);
 
 	open_trap(worker);
 	await_sleepers(1);
@@ -85,7 +85,7 @@ Test(waking, race_06_a_task_arrives_as_the_worker_parks)
 			CHECK_EQ(heddle_pool_prestart_one(scene), 1);
 			await_caught(worker);
 			/* In the reference, the wake waits for the mutex that the worker holds. */
-			struct racer *producer = race_towards("tend", submitting, job);
+			struct racer *producer = race_towards("notify", submitting, job);
 
 			let_run(producer);
 			EVENTUALLY(!native_build || has_returned(producer));
@@ -142,7 +142,7 @@ Test(waking, race_06_the_searcher_takes_another_task)
 
 Test(waking, race_06_a_waker_is_paused_with_its_wake_undelivered)
 {
-	FOR_EACH_POINT (point, "tend", native_build ? "wake" : NULL) {
+	FOR_EACH_POINT (point, "notify", native_build ? "wake" : NULL) {
 		struct job *jobs = held_jobs(2);
 
 		stage_parked(HEDDLE_QUEUE_BOUNDED, 2);
@@ -378,7 +378,7 @@ Test(waking, race_07_a_handoff_takes_a_caller_for_each_worker_while_one_retires)
 
 	ENDS(submit_all(scene, new_jobs(1), 1), HEDDLE_SUCCEEDED);
 	await_caught(deciding);
-	struct racer *first = race_to("vacancy", submitting, &jobs[0]);
+	struct racer *first = race_to("one_free", submitting, &jobs[0]);
 
 	open_trap(deciding);
 	await_caught(retired);

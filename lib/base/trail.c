@@ -1,4 +1,0 @@
-/* See trail.h. */
-#include "base/trail.h"
-
-THREAD_LOCAL struct link_trail heddle__trail;

@@ -1,0 +1,270 @@
+/*
+ * Strands. One with tasks has exactly one job, in the pool's queue or in a worker's hands. The job's holder runs the
+ * tasks, and after a few of them puts the job at the back of the queue if other work waits. While a task runs the job
+ * is suspended; see task/job.h.
+ */
+#include "pool/admission.h"
+#include "task/future.h"
+
+#include <stdlib.h>
+
+#define TASKS_PER_TURN 8
+
+struct heddle_strand {
+	/* The submitters', under the lock. */
+	struct lock lock;
+	bool has_job;
+	bool released;
+	struct link *arrivals; /* newest first */
+	size_t submitted;
+	size_t taken_seen; /* an earlier value of `taken` */
+
+	struct heddle_pool *pool; /* constant */
+	char padding[48];	  /* to another cache line, at any alignment that malloc gives */
+
+	/* The job holder's. */
+	struct job_object object;
+	struct link *ready; /* oldest first */
+	atomic_size_t taken;
+};
+
+static struct heddle_strand *strand_of(const struct job *job)
+{
+	return container_of(job->task.arg, struct heddle_strand, object);
+}
+
+/* Drops the lock, and frees the strand if neither its owner nor a job is left. */
+static void unlock_and_free_if_unused(struct heddle_strand *strand)
+{
+	const bool unused = strand->released && !strand->has_job;
+
+	lock_drop(&strand->lock);
+	if (unused) {
+		executor_release(pool_executor(strand->pool));
+		free(strand);
+	}
+}
+
+/* In a priority queue the job ranks as its first task, and moves to the front if that is cancelled. */
+static struct job job_for(struct heddle_strand *strand, struct heddle_future *first)
+{
+	struct job job;
+
+	job_init(&job, first->executor, JOB_OF_OBJECT | JOB_ACCEPTED, &strand->object, first->task.priority,
+		 &first->handle);
+	return job;
+}
+
+/* For the job's holder. If there are no more tasks, the job is gone and the strand may be too. */
+static bool has_tasks(struct heddle_strand *strand)
+{
+	if (strand->ready)
+		return true;
+	lock_take(&strand->lock);
+	ASSERT(strand->has_job);
+
+	struct link *arrivals = strand->arrivals;
+
+	strand->arrivals = NULL;
+	strand->has_job = arrivals;
+	unlock_and_free_if_unused(strand);
+	if (!arrivals)
+		return false;
+	strand->ready = chain_reverse(&arrivals, FUTURE_LINK_OFFSET, NULL);
+	return true;
+}
+
+static struct heddle_future *next_task(struct heddle_strand *strand)
+{
+	atomic_store_explicit(&strand->taken, atomic_load_explicit(&strand->taken, relaxed) + 1, relaxed);
+	return future_pop(&strand->ready);
+}
+
+static size_t drop_job(const struct job *job, const struct ending *ending)
+{
+	struct heddle_strand *const strand = strand_of(job);
+	size_t count = 0;
+
+	while (has_tasks(strand))
+		count += heddle__future_drop_held(next_task(strand), ending);
+	return count;
+}
+
+static bool turn_is_over(struct heddle_pool *pool, const struct worker *worker, unsigned count)
+{
+	/* The pool may have admitted a job for a free worker, and not have queued it yet. */
+	if (unlikely(worker->free))
+		return true;
+	if (!count)
+		return false;
+	/* What waits in a priority queue may rank ahead of the strand's next task. */
+	if ((count >= TASKS_PER_TURN || pool_config(pool)->queue == HEDDLE_QUEUE_PRIORITY) &&
+	    queue_ready(pool_queue(pool)))
+		return true;
+
+	const int64_t due_ns = scheduler_due(pool_scheduler(pool));
+
+	return unlikely(due_ns != HEDDLE_FOREVER) && !deadline_is_far(due_ns) && deadline_passed(due_ns);
+}
+
+/* Returns false if the job stays with the worker, because the pool has stopped or is out of memory. */
+static bool give_way(struct heddle_strand *strand, struct worker *worker)
+{
+	const struct job job = job_for(strand, future_of_link(strand->ready));
+
+	if (!heddle__enqueue_accepted(strand->pool, &job))
+		return true;
+	heddle__worker_become_busy(worker);
+	return false;
+}
+
+static void run_job(struct runner *runner, const struct job *job)
+{
+	struct heddle_strand *const strand = strand_of(job);
+	struct heddle_pool *const pool = strand->pool;
+	struct worker *const worker = worker_of_runner(runner);
+	/* Inside a further frame, the end of a task does not make the worker free; see runner_finishing(). */
+	struct frame frame ON_EXIT(frame_leave) = {0};
+
+	frame_enter(&frame);
+	for (unsigned count = 0; has_tasks(strand); count++) {
+		if (pool_state(pool) >= HEDDLE_STOP) {
+			drop_job(job, &heddle__cancelled);
+			return;
+		}
+		if (turn_is_over(pool, worker, count) && give_way(strand, worker))
+			return;
+
+		struct heddle_future *const future = next_task(strand);
+		/* An elastic pool must have the worker back by the time that the last task is seen ended. */
+		const bool may_be_last = pool_is_elastic(pool) && !strand->ready;
+
+		if (may_be_last)
+			frame_leave(&frame);
+		job_suspend(runner, &strand->object);
+		heddle__future_run_held(runner, future);
+		if (!job_take_suspended(runner))
+			return;
+		if (may_be_last)
+			frame_enter(&frame);
+	}
+}
+
+static const struct heddle_task *task_of_job(const struct job *job)
+{
+	return &container_of(job->handle, struct heddle_future, handle)->task;
+}
+
+int heddle_strand_create(struct heddle_pool *pool, struct heddle_strand **strand)
+{
+	static const struct job_methods methods = {.run = run_job, .drop = drop_job, .task = task_of_job};
+	const int error = strand ? pool_check(pool) : -EINVAL;
+
+	if (error)
+		return error;
+	*strand = malloc(sizeof(**strand));
+	if (!*strand)
+		return -ENOMEM;
+	**strand = (struct heddle_strand){.pool = pool, .object = {.methods = &methods}};
+	lock_init(&(*strand)->lock);
+	executor_retain(pool_executor(pool));
+	return 0;
+}
+
+void heddle_strand_release(struct heddle_strand *strand)
+{
+	if (!strand || pool_check(strand->pool))
+		return;
+	lock_take(&strand->lock);
+	strand->released = true;
+	unlock_and_free_if_unused(strand);
+}
+
+static bool is_full(struct heddle_strand *strand, size_t capacity)
+{
+	if (strand->submitted - strand->taken_seen >= capacity)
+		strand->taken_seen = atomic_load_explicit(&strand->taken, relaxed);
+	return strand->submitted - strand->taken_seen >= capacity;
+}
+
+static int enqueue(struct heddle_strand *strand, struct heddle_future *first, bool *must_notify)
+{
+	const struct job job = job_for(strand, first);
+
+	return heddle__enqueue_quietly(strand->pool, &job, 0, must_notify);
+}
+
+/* The job is queued under the strand's lock, so that no task is accepted behind a job that is then refused. */
+static int append(struct heddle_strand *strand, struct heddle_future *future, bool *full)
+{
+	struct heddle_pool *const pool = strand->pool;
+	const struct heddle_config *const config = pool_config(pool);
+	bool must_notify = false;
+	int error = 0;
+
+	link_set_hint(&future->link);
+	lock_take(&strand->lock);
+	*full = config->queue == HEDDLE_QUEUE_BOUNDED && is_full(strand, config->capacity);
+	if (*full)
+		error = -EAGAIN;
+	else if (!strand->has_job)
+		error = enqueue(strand, future, &must_notify);
+	if (!error) {
+		future->link.next = strand->arrivals;
+		strand->arrivals = &future->link;
+		strand->submitted++;
+		strand->has_job = true;
+	}
+	lock_drop(&strand->lock);
+	if (must_notify)
+		heddle__notify_workers(pool, 1);
+	return error;
+}
+
+static ALWAYS_INLINE int submit(struct heddle_strand *strand, struct heddle_task *task, struct heddle_future **future)
+{
+	struct executor *const executor = pool_executor(strand->pool);
+	/* Before any hook, because the hooks' context may have gone with the pool. */
+	int error = admit_unqueued(strand->pool);
+	bool full = false;
+
+	if (error) {
+		executor_count_refusal(executor, 0, error, false);
+		return error;
+	}
+
+	struct heddle_future *const made = future_for_serial(executor, &strand->object, task, future);
+
+	if (!made)
+		return -ENOMEM;
+	error = append(strand, made, &full);
+	if (error) {
+		executor_count_refusal(executor, future_stamp(made), error, full);
+		future_take_back(made, future);
+	}
+	return error;
+}
+
+/* A strand may be used while its pool is being destroyed. The hold makes that wait for the hooks. */
+static NEVER_INLINE int submit_decorated(struct heddle_strand *strand, struct heddle_task *task,
+					 struct heddle_future **future)
+{
+	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(strand->pool);
+
+	(void)held;
+	return submit(strand, task, future);
+}
+
+int heddle_strand_submit_sized(struct heddle_strand *strand, const struct heddle_task *task, size_t size,
+			       struct heddle_future **future)
+{
+	struct heddle_task ours;
+	const int error = strand && task_import(&ours, task, size) ? pool_check(strand->pool) : -EINVAL;
+
+	if (future)
+		*future = NULL;
+	if (error)
+		return error;
+	return unlikely(pool_config(strand->pool)->decorate) ? submit_decorated(strand, &ours, future)
+							     : submit(strand, &ours, future);
+}

@@ -1,0 +1,13 @@
+/* An I/O thread's loop: it adopts operations, and aborts those that are cancelled or overdue. */
+#pragma once
+
+#include "io/service.h"
+
+/* Gives an operation to its thread. Returns false if the service has stopped. */
+bool heddle__io_post(struct operation *operation);
+
+/*
+ * Runs the loop. Returns true if the service should start another thread, after which the caller calls this again; or
+ * false once the service has stopped, and every operation that the thread was given has ended.
+ */
+bool heddle__io_serve(struct io_thread *thread);

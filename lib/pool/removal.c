@@ -1,0 +1,107 @@
+/* See removal.h. */
+#include "pool/removal.h"
+
+#include "pool/room.h"
+#include "pool/termination.h"
+#include "sync/backoff.h"
+#include "task/dispatch.h"
+
+/* Fewer stale jobs than this are not worth a purge, unless the queue is small. */
+#define STALE_JOBS_TOLERATED 256
+
+bool heddle__unqueue(struct heddle_pool *pool, struct job *job)
+{
+	for (unsigned round = 0; !queue_pop(pool_queue(pool), job); round++) {
+		if (!queue_size(pool_queue(pool)))
+			return false;
+		backoff_wait(round);
+	}
+	shed_load(pool, 1);
+	return true;
+}
+
+/* `wanted` is a task, of which the body and the argument count. A future that matches is claimed here. */
+static bool claim_if_wanted(const struct job *job, void *wanted)
+{
+	const struct heddle_task *const pattern = wanted;
+
+	if (!job->task.run && !job_is_of_future(job))
+		return false;
+
+	const struct heddle_task *const task = heddle__job_task(job);
+
+	return task->run == pattern->run && task->arg == pattern->arg &&
+	       (job->task.run || future_claim(job->task.arg, FUTURE_ENDING));
+}
+
+static void copy_task(const struct heddle_task *task, void *copy)
+{
+	*(struct heddle_task *)copy = *task;
+}
+
+int heddle_remove_sized(struct heddle_pool *pool, heddle_fn *run, const void *arg, struct heddle_task *task,
+			size_t size)
+{
+	const int error = run ? pool_check(pool) : -EINVAL;
+	struct heddle_task wanted = {.run = run, .arg = (void *)arg};
+	const struct ending ending = {HEDDLE_CANCELLED, -ECANCELED, copy_task, &wanted};
+	struct job job;
+
+	if (error)
+		return error;
+	if (pool_config(pool)->queue == HEDDLE_QUEUE_HANDOFF)
+		return -ENOENT;
+
+	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
+
+	if (!heddle__queue_remove(pool_queue(held), claim_if_wanted, &wanted, &job))
+		return -ENOENT;
+	shed_load(pool, 1);
+	if (job.task.run)
+		heddle__job_drop(pool_executor(pool), &job, &ending);
+	else
+		heddle__future_drop(NULL, job.task.arg, &ending);
+	if (task)
+		sized_export(task, size, &wanted, sizeof(wanted));
+	return 0;
+}
+
+struct purge {
+	struct executor *executor;
+	size_t count;
+};
+
+static bool drop_if_stale(const struct job *job, void *context)
+{
+	struct purge *const purge = context;
+
+	if (!heddle__job_is_stale(job))
+		return false;
+	heddle__job_drop(purge->executor, job, &heddle__cancelled);
+	purge->count++;
+	return true;
+}
+
+size_t heddle_purge(struct heddle_pool *pool)
+{
+	if (pool_check(pool))
+		return 0;
+
+	struct purge purge = {.executor = pool_executor(pool_hold(pool))};
+
+	heddle__queue_filter(pool_queue(pool), drop_if_stale, &purge);
+	shed_load(pool, purge.count);
+	heddle__pool_unhold(pool);
+	return purge.count;
+}
+
+void heddle__note_stale_jobs(struct heddle_pool *pool, size_t count)
+{
+	const size_t stale = atomic_fetch_add_explicit(&pool->stale_jobs, count, relaxed) + count;
+
+	if (stale >=
+	    min_size(STALE_JOBS_TOLERATED, pool_config(pool)->capacity / 2) + queue_size(pool_queue(pool)) / 2) {
+		atomic_store_explicit(&pool->stale_jobs, 0, relaxed);
+		heddle_purge(pool);
+	}
+}

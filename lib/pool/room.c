@@ -1,0 +1,126 @@
+/* See room.h. */
+#include "pool/room.h"
+
+#include "task/wait.h"
+
+/*
+ * A lone producer that outruns the pool would be woken for every task that leaves the queue. So if its last wait has
+ * only just ended, it sleeps until half the queue is free, or for this long. The other half keeps the workers busy.
+ */
+#define BATCHING_NS (5 * MILLISECOND)
+#define JUST_NOW_NS (200 * MICROSECOND)
+
+struct waiter {
+	struct link link;
+	struct heddle_pool *pool;
+	pthread_t thread;
+	atomic_uint event;
+	atomic_bool is_first;
+	size_t wake_below;
+	bool (*is_decided)(void *context);
+	void *context;
+};
+
+static struct waiter *first_waiter(const struct heddle_pool *pool)
+{
+	return pool->waiters.first ? container_of(pool->waiters.first, struct waiter, link) : NULL;
+}
+
+static bool is_worth_trying(struct heddle_pool *pool)
+{
+	const unsigned max = pool_sizes(pool).max;
+	const uint64_t ctl = pool_ctl(pool);
+
+	if (ctl_state(ctl) != HEDDLE_RUNNING)
+		return true;
+	if (pool_config(pool)->queue == HEDDLE_QUEUE_HANDOFF)
+		return atomic_load_explicit(&pool->load, seq_cst) < max;
+	return ctl_workers(ctl) < max ||
+	       queue_size(pool_queue(pool)) <
+		       min_size(atomic_load_explicit(&pool->wake_below, seq_cst), pool_config(pool)->capacity);
+}
+
+void heddle__room_signal(struct heddle_pool *pool)
+{
+	if (!is_worth_trying(pool))
+		return;
+	lock_take(&pool->room_lock);
+
+	struct waiter *const first = first_waiter(pool);
+	/* A waiter whose own attempt has failed, for lack of a thread, would only fail again. */
+	const bool wakes = first && !pthread_equal(first->thread, pthread_self()) &&
+			   atomic_exchange_explicit(&pool->wake_below, 0, seq_cst);
+	atomic_uint *const event = wakes ? &first->event : NULL;
+
+	if (event)
+		event_advance(event);
+	lock_drop(&pool->room_lock);
+	if (event)
+		futex_wake(event, 1);
+}
+
+static void join_line(struct waiter *waiter)
+{
+	struct heddle_pool *const pool = waiter->pool;
+
+	lock_take(&pool->room_lock);
+	atomic_init(&waiter->is_first, !pool->waiters.first);
+	fifo_append(&pool->waiters, &waiter->link);
+	if (!room_is_awaited(pool))
+		atomic_store_explicit(&pool->has_waiters, true, relaxed);
+	lock_drop(&pool->room_lock);
+}
+
+static void leave_line(struct waiter *waiter)
+{
+	struct heddle_pool *const pool = waiter->pool;
+
+	lock_take(&pool->room_lock);
+
+	const bool was_first = first_waiter(pool) == waiter;
+
+	fifo_remove(&pool->waiters, &waiter->link);
+
+	struct waiter *const next = first_waiter(pool);
+
+	if (was_first)
+		atomic_store_explicit(&pool->wake_below, next ? SIZE_MAX : 0, seq_cst);
+	if (next)
+		atomic_store_explicit(&next->is_first, true, seq_cst);
+	else
+		atomic_store_explicit(&pool->has_waiters, false, relaxed);
+	lock_drop(&pool->room_lock);
+	room_made(pool);
+}
+
+static bool try_if_first(void *context)
+{
+	struct waiter *const waiter = context;
+
+	if (!atomic_load_explicit(&waiter->is_first, seq_cst))
+		return false;
+	atomic_store_explicit(&waiter->pool->wake_below, waiter->wake_below, seq_cst);
+	return waiter->is_decided(waiter->context);
+}
+
+int heddle__await_room(struct heddle_pool *pool, bool (*is_decided)(void *context), void *context, int64_t timeout_ns)
+{
+	static THREAD_LOCAL int64_t last_wait_ended_ns;
+	struct waiter waiter ON_EXIT(leave_line) = {
+		.pool = pool, .thread = pthread_self(), .is_decided = is_decided, .context = context};
+	const int64_t now_ns = clock_now();
+	int error = -ETIMEDOUT;
+
+	join_line(&waiter);
+	if (now_ns - last_wait_ended_ns < JUST_NOW_NS && atomic_load_explicit(&waiter.is_first, relaxed)) {
+		waiter.wake_below = pool_config(pool)->capacity / 2 + 1;
+		error = heddle__await(&waiter.event, try_if_first, &waiter,
+				      now_ns + min_i64(BATCHING_NS, timeout_ns / 2), 0);
+	}
+	waiter.wake_below = SIZE_MAX;
+	if (error == -ETIMEDOUT)
+		error = heddle__await(&waiter.event, try_if_first, &waiter, time_after(now_ns, timeout_ns), 0);
+	if (!error)
+		last_wait_ended_ns = clock_now();
+	return error;
+}

@@ -1,9 +1,0 @@
-/* The reference build has no io_uring, and so always uses the blocking back end. */
-#include "base/operation.h"
-
-int heddle__uring_open(finish_fn *finish, struct uring **opened)
-{
-	(void)finish;
-	(void)opened;
-	return -ENOSYS;
-}

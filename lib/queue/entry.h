@@ -1,0 +1,57 @@
+/* An entry of a queue, and what every queue needs to know about it. */
+#pragma once
+
+#include "queue/sequence.h"
+
+#include <heddle/task.h>
+
+/*
+ * A job with a body is the task itself. One without stands for something that `task.arg` points to (see
+ * task/job.h); of its task only `priority` then counts, and `handle` overlays the rest.
+ */
+struct job {
+	uint64_t note; /* the producer's, below 2^61 */
+	union {
+		struct heddle_task task;
+		struct {
+			char fields[offsetof(struct heddle_task, start_within_ns)];
+			/* In a queue with a comparator: where the queue keeps the job's index, under its lock. */
+			size_t *handle;
+		};
+	};
+};
+
+/* The values of *handle that are not an index into the priority store. */
+#define HANDLE_NONE SIZE_MAX
+#define HANDLE_WITHDRAWN (SIZE_MAX - 1)
+
+/* Negative when `a` goes first. */
+typedef int job_compare_fn(const struct job *a, const struct job *b, void *context);
+
+/* Decides whether a job leaves its queue. It runs with the queue's consumers held up, so it runs no user code. */
+typedef bool job_filter_fn(const struct job *job, void *context);
+
+/* A search looks at this many jobs from one end of a queue, and then as many from the other. */
+#define SEARCH_BLOCK 64
+
+/* The index, among `count` jobs, that a search from both ends looks at in step `step`. It begins with the oldest. */
+static inline size_t search_order(size_t step, size_t count)
+{
+	const size_t block = step / SEARCH_BLOCK;
+	const size_t depth = block / 2 * SEARCH_BLOCK + step % SEARCH_BLOCK;
+
+	return block % 2 ? count - 1 - depth : depth;
+}
+
+/* When a claim for room in a queue is refused. */
+struct claim_rules {
+	size_t limit; /* once the queue holds this many jobs */
+	bool late;    /* unless this is set, once the queue is closed; and always once it is sealed */
+};
+
+struct queue_shape {
+	size_t capacity;	 /* SIZE_MAX for none */
+	bool sorted;		 /* by priority or `compare`, not by arrival */
+	job_compare_fn *compare; /* may be NULL */
+	void *context;
+};

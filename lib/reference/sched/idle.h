@@ -1,0 +1,109 @@
+/*
+ * Idling in the reference build: workers wait on one condition variable, the leader with a timeout, and each submission
+ * signals it while a sleeper is unclaimed. Nobody spins. The calls mean what they do in the native build.
+ */
+#pragma once
+
+#include "os/futex.h"
+#include "sched/idle_state.h"
+
+#include <heddle/config.h>
+
+struct idle {
+	CACHE_ALIGNED pthread_mutex_t mutex; /* covers everything; the atomics may also be read without it */
+	pthread_cond_t others, leader;
+	atomic_uint unclaimed; /* parked workers that no wake is on its way to, the leader included */
+	unsigned wakes;	       /* wakes that no other worker has taken yet */
+	unsigned round;	       /* counts the wakes of all */
+	atomic_bool has_leader;
+	bool leader_woken;
+	const _Atomic int64_t *due_ns;
+};
+
+void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, const _Atomic int64_t *due_ns);
+void heddle__idle_wake_one(struct idle *idle);
+void heddle__idle_wake_all(struct idle *idle);
+void heddle__idle_due_sooner(struct idle *idle);
+void heddle__idle_prepare(struct idle *idle, struct idle_state *state);
+void heddle__idle_sleep(struct idle *idle, struct idle_state *state, int64_t deadline_ns);
+void heddle__idle_finish(struct idle *idle, struct idle_state *state);
+
+static inline int idle_open_alarm(struct idle *idle)
+{
+	(void)idle;
+	return 0;
+}
+
+static inline void idle_destroy(struct idle *idle)
+{
+	pthread_cond_destroy(&idle->others);
+	pthread_cond_destroy(&idle->leader);
+}
+
+static inline bool idle_may_spin(const struct idle *idle)
+{
+	(void)idle;
+	return false;
+}
+
+static inline void heddle__idle_wake_soon(struct idle *idle, uint64_t sequence, bool from_outside)
+{
+	(void)sequence;
+	(void)from_outside;
+	heddle__idle_wake_one(idle);
+}
+
+static inline void idle_prefetch(const struct idle *idle)
+{
+	(void)idle;
+}
+
+static inline bool idle_needs_wake(struct idle *idle, uint64_t sequence)
+{
+	(void)sequence;
+	return atomic_load_explicit(&idle->unclaimed, seq_cst);
+}
+
+static inline bool idle_has_leader(struct idle *idle)
+{
+	return atomic_load_explicit(&idle->has_leader, seq_cst);
+}
+
+static inline void heddle__idle_begin_search(struct idle *idle, struct idle_state *state, uint64_t sequence)
+{
+	(void)sequence;
+	(void)idle;
+	(void)state;
+}
+
+static inline bool heddle__idle_end_search(struct idle *idle, struct idle_state *state, bool found_task)
+{
+	(void)state;
+	(void)found_task;
+	return idle_needs_wake(idle, 0);
+}
+
+static inline enum spin_result heddle__idle_spin(struct idle *idle, struct idle_state *state,
+						 const struct work_probe *probe)
+{
+	(void)idle;
+	(void)state;
+	(void)probe;
+	return SPIN_TIRED;
+}
+
+static inline void heddle__idle_pace(struct idle *idle, struct pacing *pacing, size_t (*measure)(void *context),
+				     void *context)
+{
+	(void)idle;
+	(void)measure;
+	(void)context;
+	pacing->countdown = INT32_MAX;
+}
+
+static inline bool heddle__idle_woke_early(struct idle *idle, const struct idle_state *state)
+{
+	(void)idle;
+	(void)state;
+	return false;
+}

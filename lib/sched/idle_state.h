@@ -1,0 +1,43 @@
+/* One worker's side of idling, the same in both builds. See idle.h. */
+#pragma once
+
+#include "sync/backoff.h"
+
+struct idle_state {
+	unsigned index;	  /* the worker's; the parked worker with the lowest is woken first */
+	unsigned token;	  /* for the implementation of idle.h to use */
+	bool leading;	  /* from heddle__idle_prepare() on: it is the leader, and so also wakes at the due time */
+	int64_t since_ns; /* when it last ran out of work */
+	int64_t now_ns;	  /* its latest reading of the clock */
+	struct reservation {
+		uint64_t sequence;     /* of the job that it has reserved, or reserved last */
+		bool held;	       /* it is waiting for that job, and is not counted as a searcher */
+		bool served;	       /* its last search ended with a job, while it had a reservation */
+		unsigned char in_step; /* reservations in a row after which it ran only a few jobs */
+		struct backoff backoff;
+	} reservation;
+	struct pacing {
+		int countdown, stride; /* jobs until the next look at the queue's depth, and since the last */
+		unsigned pauses;
+		struct backoff backoff;
+		int64_t looked_ns;
+		bool streaming; /* the last look found a deep queue */
+	} pacing;
+	/* Written by the worker, read by anyone. */
+	_Atomic uint64_t parks, wakes, spin_ns;
+};
+
+/* How a spinning worker looks for work. */
+struct work_probe {
+	bool (*ready)(struct idle_state *state);
+	/* Gives the sequence number of the next job to leave the queue. Returns false if that may not be reserved. */
+	bool (*next_sequence)(struct idle_state *state, uint64_t *sequence);
+	/* Tells whether anything but the job with that number needs a worker. */
+	bool (*has_more)(struct idle_state *state, uint64_t sequence);
+};
+
+enum spin_result {
+	SPIN_FOUND,  /* there is something to look at */
+	SPIN_TIRED,  /* time to sleep */
+	SPIN_PAUSED, /* it must not sleep, but may see to other things before it spins again */
+};

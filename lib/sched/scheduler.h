@@ -1,0 +1,136 @@
+/*
+ * A scheduler: a queue, at most one other source of work, and the workers that serve them.
+ *
+ * It does not decide what may enter the queue, or how many workers there are. Its owner does, and is told what it needs
+ * for that through `struct scheduler_owner`.
+ *
+ * The due time is when the source next needs a worker. It may be too early, so removing work need not touch it. Anyone
+ * may bring it forward. One thread at a time may postpone it, and must then look for work that came meanwhile.
+ */
+#pragma once
+
+#include "sched/idle.h"
+#include "sched/registry.h"
+#include "sched/source.h"
+
+struct scheduler;
+
+/* Called on workers. A worker that has retired inside one of these calls no longer has its record. */
+struct scheduler_owner {
+	/* When a worker starts, and after each scheduler_announce_change(). Returns true if it has retired the worker.
+	 */
+	bool (*dismiss)(struct worker *worker);
+	/* The worker has had nothing to do since `since_ns`. Returns 0 if it has retired it, or else when to ask again.
+	 */
+	int64_t (*idle)(struct worker *worker, int64_t since_ns, int64_t now_ns);
+	/* After each job leaves the queue, while the owner's `dequeue_interest` is not 0. */
+	void (*dequeued)(struct scheduler *scheduler);
+	/* With `reports_load`: a worker has run out of work, or has taken some that did not come from the queue. */
+	void (*worker_freed)(struct scheduler *scheduler);
+	void (*worker_taken)(struct scheduler *scheduler);
+};
+
+struct scheduler {
+	struct executor executor;
+
+	/* Read for each task, and seldom written. */
+	CACHE_ALIGNED atomic_uint changes;
+	bool reports_load;		       /* constant */
+	const atomic_size_t *dequeue_interest; /* constant */
+	const struct scheduler_owner *owner;   /* constant */
+	_Atomic(struct source *) source;       /* NULL until one is attached */
+
+	CACHE_ALIGNED _Atomic int64_t due_ns;
+
+	struct queue queue;
+	struct idle idle;
+	struct registry workers;
+};
+
+/* Sequentially consistent, like its changes, for the protocol in idle.h. */
+static inline int64_t scheduler_due(const struct scheduler *scheduler)
+{
+	return atomic_load_explicit(&scheduler->due_ns, seq_cst);
+}
+
+/* Returns true if it changed the due time. The caller must then call scheduler_due_sooner(), holding no lock. */
+static inline bool scheduler_bring_forward(struct scheduler *scheduler, int64_t time_ns)
+{
+	int64_t due_ns = scheduler_due(scheduler);
+
+	while (time_ns < due_ns)
+		if (atomic_compare_exchange_weak_explicit(&scheduler->due_ns, &due_ns, time_ns, seq_cst, seq_cst))
+			return true;
+	return false;
+}
+
+static inline void scheduler_postpone(struct scheduler *scheduler, int64_t time_ns)
+{
+	atomic_store_explicit(&scheduler->due_ns, time_ns, seq_cst);
+}
+
+static inline void scheduler_due_sooner(struct scheduler *scheduler)
+{
+	heddle__idle_due_sooner(&scheduler->idle);
+}
+
+/* Must precede the first due time. Returns 0 or a negative errno. */
+static inline int scheduler_open_alarm(struct scheduler *scheduler)
+{
+	return idle_open_alarm(&scheduler->idle);
+}
+
+/* Of a thread that attaches a source and then reads a flag, and one that sets the flag and then asks this, one sees the
+ * other. */
+static inline struct source *scheduler_source(const struct scheduler *scheduler)
+{
+	return atomic_load_explicit(&scheduler->source, seq_cst);
+}
+
+/* Returns false if it has one already. The scheduler destroys the source with itself. */
+static inline bool scheduler_attach(struct scheduler *scheduler, struct source *source)
+{
+	struct source *none = NULL;
+
+	return atomic_compare_exchange_strong_explicit(&scheduler->source, &none, source, seq_cst, seq_cst);
+}
+
+/* Makes every worker, parked or not, consult the owner before its next task. */
+static inline void scheduler_announce_change(struct scheduler *scheduler)
+{
+	/* Pairs with the last look in park(), and publishes the change to whoever reads the new count. */
+	atomic_fetch_add_explicit(&scheduler->changes, 1, seq_cst);
+	heddle__idle_wake_all(&scheduler->idle);
+}
+
+struct scheduler_setup {
+	const struct heddle_config *config;
+	const struct executor_methods *executor_methods;
+	const struct scheduler_owner *owner;
+	const atomic_size_t *dequeue_interest;
+	bool reports_load;
+	unsigned cpus; /* that the workers may run on */
+};
+
+/* `scheduler` is zeroed. Returns 0 or -ENOMEM. */
+int heddle__scheduler_init(struct scheduler *scheduler, const struct scheduler_setup *setup);
+
+/* Closes its descriptors, once no worker is left. */
+static inline void scheduler_close(struct scheduler *scheduler)
+{
+	idle_destroy(&scheduler->idle);
+}
+
+void heddle__scheduler_destroy(struct scheduler *scheduler);
+
+/* Interrupts every worker for good, and takes their suspended jobs, which it returns as a list. It runs no user code.
+ */
+struct job_object *heddle__scheduler_interrupt(struct scheduler *scheduler);
+
+/* Over all the workers that it has ever had. */
+struct worker_totals {
+	uint64_t completed, succeeded, parks, wakes, spin_ns;
+	unsigned active; /* now */
+};
+
+struct worker_totals heddle__scheduler_totals(struct scheduler *scheduler);

@@ -1,0 +1,51 @@
+/*
+ * A source of work other than the queue, such as a pool's timers.
+ *
+ * A source keeps its scheduler's due time no later than the moment at which it next needs a worker; see scheduler.h.
+ * From then on a worker calls `run`. It holds its tasks as futures of the kind FUTURE_SCHEDULED.
+ */
+#pragma once
+
+#include "task/run.h"
+
+struct source;
+struct worker;
+
+struct source_methods {
+	/* Runs one task that is due and returns true, or else does some of the preparing that is due. */
+	bool (*run)(struct source *source, struct worker *worker, int64_t now_ns);
+	/* How many tasks it has. It takes no lock, and is exact at rest. */
+	size_t (*count)(const struct source *source);
+	/* Whether it has any. Of a caller that has just changed something and a thread that adds one, one sees the
+	 * other. */
+	bool (*any)(struct source *source);
+	/* Ends one of its futures, which a canceller has claimed. */
+	void (*cancel)(struct heddle_future *future);
+	/* Cancels the tasks that are not to outlive a shutdown. */
+	void (*shut_down)(struct source *source);
+	/* Ends every waiting task. Returns how many. */
+	size_t (*drop_all)(struct source *source, const struct ending *ending);
+	void (*destroy)(struct source *source);
+};
+
+struct source {
+	const struct source_methods *methods;
+	/* A worker that is about to park calls `run` this much ahead of the due time, which can save a wake-up. */
+	int64_t lookahead_ns;
+};
+
+/* These take NULL for a scheduler that has no source. */
+static inline size_t source_count(const struct source *source)
+{
+	return source ? source->methods->count(source) : 0;
+}
+
+static inline bool source_any(struct source *source)
+{
+	return source && source->methods->any(source);
+}
+
+static inline size_t source_drop_all(struct source *source, const struct ending *ending)
+{
+	return source ? source->methods->drop_all(source, ending) : 0;
+}

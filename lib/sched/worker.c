@@ -1,0 +1,341 @@
+/*
+ * A worker's loop: it takes work from the source and the queue in turn, and with none, spins for a while and parks.
+ *
+ * This is the worker's half of the protocol in idle.h. A worker stops searching in two ways, in stop_searching() and in
+ * park(). Each first takes it off the count of searchers, and then looks for work that others may have left to it.
+ */
+#include "sched/worker.h"
+
+#include "sync/backoff.h"
+#include "task/dispatch.h"
+
+static struct worker *worker_of_idle_state(struct idle_state *state)
+{
+	return container_of(state, struct worker, idle);
+}
+
+/* The source has work for later, and no parked worker will wake for it. */
+static bool source_lacks_leader(struct scheduler *scheduler)
+{
+	return scheduler_due(scheduler) != HEDDLE_FOREVER && !idle_has_leader(&scheduler->idle);
+}
+
+static ALWAYS_INLINE bool missed_a_change(const struct worker *worker)
+{
+	return unlikely(atomic_load_explicit(&worker->scheduler->changes, seq_cst) != worker->changes_seen);
+}
+
+static void begin_searching(struct worker *worker)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+
+	if (!worker->searching)
+		heddle__idle_begin_search(&scheduler->idle, &worker->idle, queue_first_sequence(&scheduler->queue));
+	worker->searching = true;
+}
+
+/* Others have skipped their wake-ups because this worker was searching, so if more work waits it wakes another. */
+static NEVER_INLINE void stop_searching(struct worker *worker, bool found_job)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+
+	ASSERT(worker->searching);
+	PAUSE("found");
+	worker->searching = false;
+	if (heddle__idle_end_search(&scheduler->idle, &worker->idle, found_job) &&
+	    (queue_size(&scheduler->queue) || source_lacks_leader(scheduler)))
+		heddle__idle_wake_one(&scheduler->idle);
+	worker->idle.since_ns = 0;
+	runner_note_pause(&worker->runner);
+}
+
+void heddle__worker_become_busy(struct worker *worker)
+{
+	if (worker->searching)
+		stop_searching(worker, false);
+	if (worker->free) {
+		worker->free = false;
+		worker->scheduler->owner->worker_taken(worker->scheduler);
+	}
+}
+
+static void finishing(struct runner *runner)
+{
+	struct worker *const worker = worker_of_runner(runner);
+
+	worker_become_free(worker);
+	if (!queue_ready(&worker->scheduler->queue))
+		begin_searching(worker);
+}
+
+static void calling_back(struct runner *runner)
+{
+	heddle__worker_become_busy(worker_of_runner(runner));
+}
+
+struct worker *heddle__worker_new(struct scheduler *scheduler, bool busy)
+{
+	struct registry_entry *const entry = heddle__registry_join(&scheduler->workers);
+
+	if (!entry)
+		return NULL;
+
+	struct worker *const worker = worker_of_entry(entry);
+
+	ASSERT(entry->index < HEDDLE_MAX_WORKERS && !worker->searching);
+	worker->scheduler = scheduler;
+	worker->free = scheduler->reports_load && !busy;
+	worker->idle.index = entry->index;
+	return worker;
+}
+
+void heddle__worker_release(struct worker *worker)
+{
+	atomic_store_explicit(&worker->number, 0, relaxed);
+	heddle__registry_leave(&worker->scheduler->workers, &worker->entry);
+}
+
+void heddle__worker_prepare(struct worker *worker, unsigned number, const struct job *first)
+{
+	worker->has_first = first;
+	if (first)
+		worker->first = *first;
+	atomic_store_explicit(&worker->number, number, relaxed);
+}
+
+void heddle__worker_enter(struct worker *worker)
+{
+	static const struct runner_methods methods = {finishing, calling_back};
+
+	runner_enter(&worker->runner, &worker->scheduler->executor, &methods);
+}
+
+void heddle__worker_leave(struct worker *worker)
+{
+	/* Beginning a search is also how a worker tells the spinners that it no longer uses its CPU. */
+	begin_searching(worker);
+	stop_searching(worker, false);
+	worker->working = false;
+	runner_leave(&worker->runner);
+}
+
+bool heddle__worker_take_unfinished(struct worker *worker, struct job *job)
+{
+	struct job_object *const suspended = job_take_suspended(&worker->runner);
+
+	*job = suspended ? job_of_suspended(suspended) : worker->first;
+	return suspended || worker->has_first;
+}
+
+int heddle_worker_index(void)
+{
+	const struct worker *const worker = heddle__runner ? worker_of_runner(heddle__runner) : NULL;
+
+	return worker && worker->working ? (int)worker->entry.index : -1;
+}
+
+/* For a worker that has seen a due time, which the attaching of the source precedes. */
+static bool run_source(struct worker *worker, int64_t now_ns)
+{
+	struct source *const source = scheduler_source(worker->scheduler);
+
+	return source->methods->run(source, worker, now_ns);
+}
+
+static NEVER_INLINE bool run_source_if_due(struct worker *worker, int64_t due_ns)
+{
+	if (deadline_is_far(due_ns))
+		return false;
+
+	const int64_t now_ns = clock_now();
+
+	return now_ns >= due_ns && run_source(worker, now_ns);
+}
+
+static size_t measure_queue(void *queue)
+{
+	return queue_size(queue);
+}
+
+/* A job that is more than a body and an argument. */
+static ALWAYS_INLINE void run_full_job(struct worker *worker, const struct job *job)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+
+	/* In a stream of futures each is still in its submitter's cache. A lone one is not worth the look ahead. */
+	if (job_is_of_future(job) && worker->idle.pacing.streaming) {
+		const void *const upcoming = queue_upcoming(&scheduler->queue);
+
+		if (upcoming)
+			object_prefetch(upcoming);
+	}
+	job_run(&scheduler->executor, &worker->runner, job);
+}
+
+static ALWAYS_INLINE bool run_queued_job(struct scheduler *scheduler, struct worker *worker)
+{
+	struct job job;
+
+	if (unlikely(!queue_pop(&scheduler->queue, &job)))
+		return false;
+	/* The job was counted in the load when it was queued, and the worker now stands for it. */
+	worker->free = false;
+	if (unlikely(worker->searching))
+		stop_searching(worker, true);
+	if (unlikely(atomic_load_explicit(scheduler->dequeue_interest, seq_cst)))
+		scheduler->owner->dequeued(scheduler);
+	PAUSE("dequeued");
+	run_full_job(worker, &job);
+	if (unlikely(--worker->idle.pacing.countdown < 0))
+		heddle__idle_pace(&scheduler->idle, &worker->idle.pacing, measure_queue, &scheduler->queue);
+	return true;
+}
+
+static bool has_news(struct idle_state *state)
+{
+	struct worker *const worker = worker_of_idle_state(state);
+
+	return queue_ready(&worker->scheduler->queue) || missed_a_change(worker);
+}
+
+static bool next_sequence(struct idle_state *state, uint64_t *sequence)
+{
+	struct scheduler *const scheduler = worker_of_idle_state(state)->scheduler;
+
+	*sequence = queue_first_sequence(&scheduler->queue);
+	return scheduler->executor.config.queue != HEDDLE_QUEUE_PRIORITY && !source_lacks_leader(scheduler);
+}
+
+static bool has_more(struct idle_state *state, uint64_t sequence)
+{
+	struct scheduler *const scheduler = worker_of_idle_state(state)->scheduler;
+
+	return sequence_after(queue_last_sequence(&scheduler->queue), sequence) || source_lacks_leader(scheduler);
+}
+
+/* A producer has claimed a slot and not filled it yet. It has counted on this searcher, which therefore cannot park. */
+static void await_publication(struct worker *worker)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+
+	for (unsigned round = 0;
+	     !has_news(&worker->idle) && queue_size(&scheduler->queue) && !deadline_passed(scheduler_due(scheduler));
+	     round++)
+		backoff_wait(round);
+}
+
+static void park(struct worker *worker, int64_t deadline_ns)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+	struct idle *const idle = &scheduler->idle;
+	struct idle_state *const state = &worker->idle;
+
+	ASSERT(worker->searching);
+	PAUSE("park");
+	heddle__idle_prepare(idle, state);
+
+	/* The last look. Whoever adds work after it sees this worker as parked. */
+	const bool sleeps =
+		!queue_size(&scheduler->queue) && !missed_a_change(worker) && !source_lacks_leader(scheduler);
+
+	if (sleeps) {
+		PROBE(park, &scheduler->executor, atomic_load_explicit(&worker->number, relaxed));
+		PAUSE("sleep");
+		heddle__idle_sleep(idle, state, deadline_ns);
+		PAUSE("awake");
+		PROBE(wake, &scheduler->executor, atomic_load_explicit(&worker->number, relaxed));
+	}
+	heddle__idle_finish(idle, state);
+	if (!sleeps)
+		await_publication(worker);
+	state->now_ns = clock_now();
+	/* The source's next task will need another leader. Waking one now, while there is time, keeps that off this
+	 * one's path. */
+	if (sleeps && heddle__idle_woke_early(idle, state) && source_count(scheduler_source(scheduler)) > 1) {
+		stop_searching(worker, false);
+		begin_searching(worker);
+	}
+}
+
+/* Lets the source prepare for work that is nearly due. Returns true if the worker should not park after all. */
+static bool serve_source_early(struct worker *worker, int64_t now_ns)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+	const int64_t due_ns = scheduler_due(scheduler);
+
+	if (due_ns == HEDDLE_FOREVER || due_ns - scheduler_source(scheduler)->lookahead_ns > now_ns)
+		return false;
+	return run_source(worker, now_ns) || !worker->searching || scheduler_due(scheduler) <= now_ns;
+}
+
+/* Returns true when there may be something to do, or false if the worker has retired. */
+static NEVER_INLINE bool idle(struct worker *worker)
+{
+	static const struct work_probe probe = {has_news, next_sequence, has_more};
+	struct scheduler *const scheduler = worker->scheduler;
+	struct idle_state *const state = &worker->idle;
+
+	begin_searching(worker);
+	state->now_ns = clock_now();
+	if (!state->since_ns)
+		state->since_ns = state->now_ns;
+
+	const int64_t review_ns = scheduler->owner->idle(worker, state->since_ns, state->now_ns);
+
+	if (!review_ns)
+		return false;
+
+	const enum spin_result spin = heddle__idle_spin(&scheduler->idle, state, &probe);
+
+	if (spin == SPIN_FOUND)
+		return true;
+	executor_allow_spinning(&scheduler->executor, idle_may_spin(&scheduler->idle));
+
+	const int64_t trim_ns = heddle__queue_trim(&scheduler->queue, state->now_ns);
+
+	if (!serve_source_early(worker, state->now_ns) && spin == SPIN_TIRED)
+		park(worker, min_i64(review_ns, trim_ns));
+	return true;
+}
+
+/* Returns true if the worker has retired. */
+static NEVER_INLINE bool consult_owner(struct worker *worker)
+{
+	/* Pairs with scheduler_announce_change(): what the owner reads from here on is at least as new as this count.
+	 */
+	worker->changes_seen = atomic_load_explicit(&worker->scheduler->changes, seq_cst);
+	return worker->scheduler->owner->dismiss(worker);
+}
+
+static NEVER_INLINE void run_first(struct worker *worker)
+{
+	const struct job first = worker->first;
+
+	worker->has_first = false;
+	job_run(&worker->scheduler->executor, &worker->runner, &first);
+}
+
+void heddle__worker_run(struct worker *worker)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+	bool source_ran = false;
+
+	worker->working = true;
+	worker->changes_seen = atomic_load_explicit(&scheduler->changes, relaxed) - 1;
+	if (worker->has_first)
+		run_first(worker);
+	/* A task may fork, and return in the child too. */
+	while (!executor_inherited(&scheduler->executor)) {
+		worker_become_free(worker);
+		if (missed_a_change(worker) && consult_owner(worker))
+			return;
+
+		/* The source and the queue take turns, so that neither starves the other. */
+		const int64_t due_ns = scheduler_due(scheduler);
+		const bool sources_turn = !source_ran;
+
+		source_ran = unlikely(due_ns != HEDDLE_FOREVER) && sources_turn && run_source_if_due(worker, due_ns);
+		if (!source_ran && !run_queued_job(scheduler, worker) && sources_turn && !idle(worker))
+			return;
+	}
+}

@@ -1,0 +1,76 @@
+/*
+ * A worker's record, and its loop. The record stays in the registry after its thread has gone, and keeps its counts for
+ * the next.
+ *
+ * Two kinds of thread count on a worker that has nothing to do. While it is `searching`, those who add work wake nobody
+ * (see idle.h). While it is `free`, an owner that tracks the load admits a task for it. It must stop being both before
+ * it runs any user code.
+ */
+#pragma once
+
+#include "sched/scheduler.h"
+
+struct worker {
+	CACHE_ALIGNED struct registry_entry entry;
+	/* The thread's own. */
+	struct scheduler *scheduler;
+	bool searching; /* counted as a searcher, or has a reservation */
+	bool free;	/* only with `reports_load` */
+	bool working;	/* inside heddle__worker_run() */
+	bool has_first;
+	unsigned changes_seen;
+	struct job first;
+	/* Parts of these are read by anyone. */
+	atomic_uint number; /* for people; 0 while the record has no thread */
+	struct runner runner;
+	struct idle_state idle;
+};
+
+static inline struct worker *worker_of_entry(struct registry_entry *entry)
+{
+	return container_of(entry, struct worker, entry);
+}
+
+static inline struct worker *worker_of_runner(struct runner *runner)
+{
+	return container_of(runner, struct worker, runner);
+}
+
+/* The calling thread's record if it is one of this scheduler's workers, or else NULL. */
+static inline struct worker *current_worker_of(const struct scheduler *scheduler)
+{
+	return heddle__runner && heddle__runner->executor == &scheduler->executor ? worker_of_runner(heddle__runner)
+										  : NULL;
+}
+
+/* Takes the record with the lowest free index. Unless `busy` it starts as free. Returns NULL when out of memory. */
+struct worker *heddle__worker_new(struct scheduler *scheduler, bool busy);
+
+/* Gives a record back, which no thread is using. */
+void heddle__worker_release(struct worker *worker);
+
+/* Readies a record for a thread, which will run `first` unless that is NULL. */
+void heddle__worker_prepare(struct worker *worker, unsigned number, const struct job *first);
+
+/* The calling thread becomes the worker, and stops being it. */
+void heddle__worker_enter(struct worker *worker);
+void heddle__worker_leave(struct worker *worker);
+
+/* Runs tasks until the owner has retired the worker. */
+void heddle__worker_run(struct worker *worker);
+
+/* For a thread that user code has ended: takes the job that the worker had and did not finish, if any. */
+bool heddle__worker_take_unfinished(struct worker *worker, struct job *job);
+
+/* The worker has found work that is not from the queue. It makes sure that someone else sees to any other. */
+void heddle__worker_become_busy(struct worker *worker);
+
+static inline void worker_become_free(struct worker *worker)
+{
+	struct scheduler *const scheduler = worker->scheduler;
+
+	if (unlikely(scheduler->reports_load) && !worker->free) {
+		worker->free = true;
+		scheduler->owner->worker_freed(scheduler);
+	}
+}

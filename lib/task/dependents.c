@@ -1,0 +1,73 @@
+/* See dependents.h. */
+#include "task/dependents.h"
+
+/* Under the dependent's lock. */
+static void forget_parent(struct heddle_future *dependent)
+{
+	if (dependent->has_parent)
+		dependent->handle = HANDLE_NONE;
+	dependent->has_parent = false;
+}
+
+static void pass_result(const struct heddle_future *parent, struct heddle_future *dependent)
+{
+	if (dependent->kind != FUTURE_CONTINUATION)
+		dependent->relay.result = future_result(parent);
+}
+
+bool heddle__dependent_attach(struct heddle_future *parent, struct heddle_future *dependent)
+{
+	futex_lock(&parent->interrupt.lock);
+
+	/* Either this sees the end, or the ender sees the flag and then waits for the lock. */
+	const bool attached = future_flag_for_ender(parent, FUTURE_DEPENDED_ON);
+
+	if (attached) {
+		dependent->has_parent = true;
+		dependent->parent = parent;
+		list_push(&parent->dependents, &dependent->link);
+	} else {
+		pass_result(parent, dependent);
+	}
+	futex_unlock(&parent->interrupt.lock);
+	return attached;
+}
+
+bool heddle__dependent_withdraw(struct heddle_future *dependent)
+{
+	bool withdrawn = false;
+
+	futex_lock(&dependent->interrupt.lock);
+	if (dependent->has_parent) {
+		struct heddle_future *const parent = dependent->parent;
+
+		PAUSE("withdraw");
+		futex_lock(&parent->interrupt.lock);
+		withdrawn = !future_has_ended(parent);
+		if (withdrawn)
+			list_unlink(&dependent->link);
+		futex_unlock(&parent->interrupt.lock);
+	}
+	forget_parent(dependent);
+	futex_unlock(&dependent->interrupt.lock);
+	return withdrawn;
+}
+
+struct link *heddle__dependents_detach(struct heddle_future *parent, struct link *rest)
+{
+	ASSERT(future_has_ended(parent));
+	futex_lock(&parent->interrupt.lock);
+
+	struct link *const oldest = chain_reverse(&parent->dependents, FUTURE_LINK_OFFSET, rest);
+
+	futex_unlock(&parent->interrupt.lock);
+	for (struct link *link = oldest; link != rest; link = link->next) {
+		struct heddle_future *const dependent = future_of_link(link);
+
+		pass_result(parent, dependent);
+		futex_lock(&dependent->interrupt.lock);
+		forget_parent(dependent);
+		futex_unlock(&dependent->interrupt.lock);
+	}
+	return oldest;
+}
