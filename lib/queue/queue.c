@@ -48,11 +48,14 @@ static void sort_arrivals(struct queue *queue)
 	struct queue_store *const store = queue->store;
 	struct job job;
 
-	/* Published by the pop that follows, so that queue_size() never misses the job in transit. */
-	atomic_store_explicit(&store->held, store->sorted.count + 1, relaxed);
-	for (size_t left = ring_size(&queue->ring);
-	     left && !heddle__priority_store_reserve(&store->sorted, 1) && ring_pop(&queue->ring, &job); left--)
+	for (size_t left = ring_size(&queue->ring); left && !heddle__priority_store_reserve(&store->sorted, 1);
+	     left--) {
+		/* Published by the pop that follows, so that queue_size() misses none of the jobs in transit. */
+		atomic_store_explicit(&store->held, store->sorted.count + 1, relaxed);
+		if (!ring_pop(&queue->ring, &job))
+			break;
 		heddle__priority_store_push(&store->sorted, &job);
+	}
 }
 
 bool heddle__queue_pop_sorted(struct queue *queue, struct job *job)

@@ -81,16 +81,17 @@ static inline struct link *stack_top(const struct stack *stack)
 	return atomic_load_explicit(&stack->top, seq_cst);
 }
 
-/* Returns the previous top. If that is STACK_CLOSED, nothing was pushed. */
+/* Returns the previous top. If that is STACK_CLOSED, nothing was pushed, and the caller sees all that the closer did.
+ */
 static inline struct link *stack_push(struct stack *stack, struct link *link)
 {
-	struct link *top = atomic_load_explicit(&stack->top, relaxed);
+	struct link *top = atomic_load_explicit(&stack->top, acquire);
 
 	link_set_hint(link);
 	while (likely(top != stack_bottom(STACK_CLOSED))) {
 		link->next = top;
 		/* Pairs with the exchange in stack_take_all(), which sees what the pusher wrote. */
-		if (atomic_compare_exchange_weak_explicit(&stack->top, &top, link, seq_cst, relaxed))
+		if (atomic_compare_exchange_weak_explicit(&stack->top, &top, link, seq_cst, acquire))
 			break;
 	}
 	return top;
