@@ -1,5 +1,5 @@
 /* A planted fault in a Criterion test, with the same support as the real ones. */
-#include "../support.h"
+#include "../support/support.h"
 #include "plant.h"
 
 SUITE(planted);

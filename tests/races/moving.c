@@ -113,7 +113,8 @@ Test(moving, tasks_that_come_just_after_each_spin_bar_it_for_longer_each_time)
 	for (int i = 0; i < 30; i++)
 		bar_ns = bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns, MICROSECOND);
 	CHECK(bar_ns >= SECOND && bar_ns <= 10 * SECOND);
-	CHECK_EQ(bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns + SECOND, MICROSECOND), first_ns);
+	CHECK_EQ(bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns + SECOND, MICROSECOND),
+		 first_ns);
 }
 
 static long preemptions(void)
