@@ -31,6 +31,20 @@ static inline int heddle_schedule(struct heddle_pool *pool, const struct heddle_
 	return heddle_schedule_sized(pool, task, sizeof(*task), HEDDLE_ONCE, delay_ns, 0, future);
 }
 
+/** The time on CLOCK_MONOTONIC in nanoseconds, which is the clock of every `deadline_ns`. */
+HEDDLE_API int64_t heddle_now(void);
+
+/** See heddle_schedule_at(). */
+HEDDLE_API int heddle_schedule_at_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size,
+					int64_t deadline_ns, struct heddle_future **future);
+
+/** Runs the task once, no sooner than `deadline_ns` on the clock of heddle_now(). A time in the past is due at once. */
+static inline int heddle_schedule_at(struct heddle_pool *pool, const struct heddle_task *task, int64_t deadline_ns,
+				     struct heddle_future **future)
+{
+	return heddle_schedule_at_sized(pool, task, sizeof(*task), deadline_ns, future);
+}
+
 /** Run k is due at `first_ns` + k x `period_ns` from now. Missed runs follow back to back; runs never overlap. */
 static inline int heddle_schedule_at_fixed_rate(struct heddle_pool *pool, const struct heddle_task *task,
 						int64_t first_ns, int64_t period_ns, struct heddle_future **future)
@@ -62,9 +76,12 @@ HEDDLE_API uint64_t heddle_missed_runs(void);
 
 /**
  * Moves a waiting timer to `delay_ns` from now; a fixed rate counts on from there. Errors: -EALREADY if it is running
- * or has ended, -ESHUTDOWN, and -EINVAL if the future is not a timer's.
+ * or has ended, -ESHUTDOWN, and -EINVAL if the future is not a timer's. Moving it later takes no lock.
  */
 HEDDLE_API int heddle_future_reschedule(struct heddle_future *future, int64_t delay_ns);
+
+/** Like heddle_future_reschedule(), to a time on the clock of heddle_now(). */
+HEDDLE_API int heddle_future_reschedule_at(struct heddle_future *future, int64_t deadline_ns);
 
 /** The time until the timer's latest deadline, negative once that has passed. 0 if the future is not a timer's. */
 HEDDLE_API int64_t heddle_future_delay_ns(const struct heddle_future *future);

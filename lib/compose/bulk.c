@@ -162,8 +162,7 @@ static void run_task(struct bulk *bulk, size_t index, struct runner *runner, boo
 	} else {
 		/* The id is also read as the time of submission, so it differs between tasks only for a tracer. */
 		const uint64_t stamp = bulk->stamp + (PROBE_ATTACHED(submit) ? STAMP_STEP * index : 0);
-		const uint64_t chance = pool_executor(bulk->pool)->sample_chance;
-		const uint64_t mark = is_sampled(chance) ? heddle__sample(chance, clock_now()) : 0;
+		const uint64_t mark = draw_sample(pool_executor(bulk->pool)->sample_chance);
 		struct bulk_run self ON_EXIT(finish_task) = {{.executor = pool_executor(bulk->pool),
 							      .runner = runner,
 							      .task = &bulk->tasks[index],

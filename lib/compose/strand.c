@@ -104,7 +104,7 @@ static bool turn_is_over(struct heddle_pool *pool, const struct worker *worker, 
 
 	const int64_t due_ns = scheduler_due(pool_scheduler(pool));
 
-	return unlikely(due_ns != HEDDLE_FOREVER) && !deadline_is_far(due_ns) && deadline_passed(due_ns);
+	return unlikely(due_ns != HEDDLE_FOREVER) && clock_for(due_ns) >= due_ns;
 }
 
 /* Returns false if the job stays with the worker, because the pool has stopped or is out of memory. */

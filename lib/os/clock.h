@@ -53,10 +53,13 @@ static inline bool deadline_passed(int64_t deadline_ns)
 	return deadline_ns != HEDDLE_FOREVER && (deadline_ns == 0 || clock_now() >= deadline_ns);
 }
 
-/* Tells from the coarse clock, which is several times cheaper, that a deadline has certainly not passed. */
-static inline bool deadline_is_far(int64_t deadline_ns)
+/* The time, as precisely as this deadline needs it: the coarse clock is several times cheaper, and will do if it is
+ * far. */
+static inline int64_t clock_for(int64_t deadline_ns)
 {
-	return clock_coarse() < deadline_ns - COARSE_LAG_NS;
+	const int64_t coarse_ns = clock_coarse();
+
+	return coarse_ns < deadline_ns - COARSE_LAG_NS ? coarse_ns : clock_now();
 }
 
 static inline struct timespec *to_timespec(int64_t ns, struct timespec *time)

@@ -1,4 +1,10 @@
-/* A waiting timer, and a heap of them: earliest deadline first, ties by sequence number. The caller locks. */
+/*
+ * A waiting timer, and a heap of them: earliest deadline first, ties by sequence number. The caller locks.
+ *
+ * Most timeouts are only ever pushed later, so that alone needs no lock. It changes the deadline and leaves the timer
+ * where it is, which is now too early; whoever comes to take it then puts it back. A taker first freezes the deadline,
+ * so of a push and a take, exactly one wins.
+ */
 #pragma once
 
 #include "base/heap.h"
@@ -12,7 +18,7 @@ struct timer_node {
 		struct link link; /* in a list, while link.from is set */
 		size_t rank;	  /* otherwise its index in the heap plus one, or 0 when it is nowhere */
 	};
-	_Atomic int64_t deadline_ns; /* written only while the timer is out of the store */
+	_Atomic int64_t deadline_ns; /* not negative, or its complement once it is frozen */
 };
 
 /* Decides whether a timer leaves its store. */
@@ -20,12 +26,37 @@ typedef bool timer_filter_fn(struct timer_node *timer, void *context);
 
 static inline int64_t timer_deadline(const struct timer_node *timer)
 {
-	return atomic_load_explicit(&timer->deadline_ns, relaxed);
+	const int64_t deadline_ns = atomic_load_explicit(&timer->deadline_ns, relaxed);
+
+	return deadline_ns < 0 ? ~deadline_ns : deadline_ns;
 }
 
-static inline void timer_set_deadline(struct timer_node *timer, int64_t deadline_ns)
+static inline void timer_set_deadline(struct timer_node *timer, int64_t deadline_ns, bool frozen)
 {
-	atomic_store_explicit(&timer->deadline_ns, deadline_ns, relaxed);
+	atomic_store_explicit(&timer->deadline_ns, frozen ? ~deadline_ns : deadline_ns, relaxed);
+}
+
+/* Needs no lock. Returns false, having done nothing, if the deadline is frozen or is later than this one. */
+static inline bool timer_push_later(struct timer_node *timer, int64_t deadline_ns)
+{
+	int64_t seen_ns = atomic_load_explicit(&timer->deadline_ns, relaxed);
+
+	/* Pairs with the acquire in timer_freeze(): the timer's task sees what the pusher wrote before. */
+	while (seen_ns >= 0 && seen_ns <= deadline_ns)
+		if (atomic_compare_exchange_weak_explicit(&timer->deadline_ns, &seen_ns, deadline_ns, release, relaxed))
+			return true;
+	return false;
+}
+
+/* Keeps the deadline from being pushed. Returns false if it has been pushed beyond `limit_ns` already. */
+static inline bool timer_freeze(struct timer_node *timer, int64_t limit_ns)
+{
+	int64_t seen_ns = atomic_load_explicit(&timer->deadline_ns, relaxed);
+
+	while (seen_ns >= 0 && seen_ns <= limit_ns &&
+	       !atomic_compare_exchange_weak_explicit(&timer->deadline_ns, &seen_ns, ~seen_ns, acquire, relaxed))
+		;
+	return timer_deadline(timer) <= limit_ns;
 }
 
 static inline uint64_t timer_sequence(const struct timer_node *timer)

@@ -144,10 +144,7 @@ static bool run_source(struct worker *worker, int64_t now_ns)
 
 static NEVER_INLINE bool run_source_if_due(struct worker *worker, int64_t due_ns)
 {
-	if (deadline_is_far(due_ns))
-		return false;
-
-	const int64_t now_ns = clock_now();
+	const int64_t now_ns = clock_for(due_ns);
 
 	return now_ns >= due_ns && run_source(worker, now_ns);
 }

@@ -1,8 +1,6 @@
 /* See sampling.h. */
 #include "task/sampling.h"
 
-#include "os/clock.h"
-
 #define TOO_SOON_NS (100 * MICROSECOND)
 #define TOO_LONG_NS (400 * MICROSECOND)
 #define QUIET_NS (20 * MILLISECOND)

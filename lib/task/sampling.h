@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/clock.h"
 
 #include <heddle/config.h>
 
@@ -47,9 +47,9 @@ static inline bool is_sampled(uint64_t chance)
 uint64_t heddle__sample(uint64_t chance, int64_t now_ns);
 
 /* Draws for one task, and returns its mark. */
-static inline uint64_t sample_at(uint64_t chance, int64_t now_ns)
+static inline uint64_t draw_sample(uint64_t chance)
 {
-	return is_sampled(chance) ? heddle__sample(chance, now_ns) : 0;
+	return is_sampled(chance) ? heddle__sample(chance, clock_now()) : 0;
 }
 
 /* For a slow path that quiet threads take: after a flood, the next sample would be a thousand tasks away. */

@@ -200,22 +200,27 @@ static struct timer_shard *earliest_shard(const struct timers *timers, int64_t n
 	return earliest;
 }
 
-/* Returns NULL if the shard's published time was stale, its first timer is being cancelled, or it needed sorting. */
+/* Returns NULL if the shard's published time was stale, its first timer was cancelled or pushed later, or it needed
+ * sorting. */
 static struct heddle_future *take_from(struct timer_shard *shard, int64_t now_ns)
 {
 	struct heddle_future *future = NULL;
 
 	lock_take(&shard->lock);
-	if (timer_store_first(&shard->store) == published(&shard->first_ns)) {
+
+	const int64_t first_ns = timer_store_first(&shard->store);
+
+	if (first_ns == published(&shard->first_ns)) {
 		struct timer_node *const node = timer_store_pop(&shard->store, now_ns);
 
 		if (!node)
 			heddle__timer_store_step(&shard->store, now_ns);
+		else if (!timer_freeze(node, first_ns))
+			heddle__timer_store_add(&shard->store, node, now_ns);
 		else if (future_claim(future_of_node(node), FUTURE_STARTED))
 			future = future_of_node(node);
 	}
-	/* The heap's first timer is probably the next to run, and only its node has been touched since it was
-	 * scheduled. */
+	/* The heap's first timer probably runs next, and most of it is out of the cache. */
 	if (shard->store.heap.count)
 		object_prefetch(future_of_node(shard->store.heap.entries[0].pointer));
 	if (future && repeat_of(future) == HEDDLE_ONCE)

@@ -2,7 +2,8 @@
  * The life of one timer: scheduled, moved, run, armed again, and ended.
  *
  * A live timer keeps its pool from terminating. A shutdown changes the pool's state and then goes through the shards,
- * and whoever adds a timer reads the state under the shard's lock, so a timer is either refused or found.
+ * and whoever adds a timer reads the state under the shard's lock, so a timer is either refused or found. The shutdown
+ * also freezes each deadline, so that from then on a reschedule takes the lock and sees the state.
  */
 #include "pool/admission.h"
 #include "pool/retirement.h"
@@ -28,7 +29,7 @@ static ALWAYS_INLINE bool arm_and_unlock(struct timers *timers, struct timer_sha
 {
 	struct timer_node *const node = &timer_of(future)->node;
 
-	timer_set_deadline(node, deadline_ns);
+	timer_set_deadline(node, deadline_ns, pool_state(timers->pool) != HEDDLE_RUNNING);
 	heddle__timer_store_add(&shard->store, node, now_ns);
 	PROBE(timer_arm, future->executor, future_stamp(future), future->task.name, deadline_ns);
 
@@ -147,8 +148,7 @@ static bool arm_again(struct runner *runner, struct heddle_future *future)
 		before_callback();
 		return false;
 	}
-	future_set_stamp(future,
-			 (future_stamp(future) & ~SAMPLE_MARK) | sample_at(future->executor->sample_chance, now_ns));
+	future_set_stamp(future, (future_stamp(future) & ~SAMPLE_MARK) | draw_sample(future->executor->sample_chance));
 	if (arm_and_unlock(timers, shard, future, time_after(from_ns, timer_of(future)->period_ns), now_ns))
 		notify_workers(timers, shard);
 	return true;
@@ -182,7 +182,7 @@ static uint64_t skip_missed(struct heddle_future *future, int64_t now_ns)
 	struct timer *const timer = timer_of(future);
 	const int64_t missed = (now_ns - deadline_of(future)) / timer->period_ns;
 
-	timer_set_deadline(&timer->node, deadline_of(future) + missed * timer->period_ns);
+	timer_set_deadline(&timer->node, deadline_of(future) + missed * timer->period_ns, true);
 	return (uint64_t)missed;
 }
 
@@ -236,6 +236,7 @@ static bool claim_if_unwanted(struct timer_node *node, void *context)
 	const struct sweep *const sweep = context;
 	struct heddle_future *const future = future_of_node(node);
 
+	timer_freeze(node, HEDDLE_FOREVER);
 	/* After a stop the timers are the stopper's, which may want them back. */
 	if (!sweep->everything &&
 	    (may_wait(sweep->pool, future, sweep->now_ns) || pool_state(sweep->pool) >= HEDDLE_STOP))
@@ -278,8 +279,7 @@ static const struct source_methods methods = {.run = run_due_timer,
 					      .drop_all = drop_all,
 					      .destroy = heddle__timers_destroy};
 
-/* Gives the future the calling thread's shard, and locks that with room for it. Returns 0, 1 at the limit, or an errno.
- */
+/* Locks the calling thread's shard, with room for the future. Returns 0, 1 at the limit, or a negative errno. */
 static ALWAYS_INLINE int lock_with_room(struct timers *timers, struct heddle_future *future, enum heddle_repeat repeat)
 {
 	const unsigned index = thread_number() & timers->shard_mask;
@@ -315,11 +315,18 @@ static int refuse(struct heddle_future *future, struct heddle_future **caller, i
 	return error;
 }
 
-int heddle_schedule_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size,
-			  enum heddle_repeat repeat, int64_t first_ns, int64_t period_ns, struct heddle_future **future)
+/* When a timer is due. `now_ns` may be a few milliseconds early if that is far away. */
+struct timing {
+	enum heddle_repeat repeat;
+	int64_t now_ns, deadline_ns, period_ns;
+};
+
+static ALWAYS_INLINE int schedule(struct heddle_pool *pool, const struct heddle_task *task, size_t size,
+				  struct timing timing, struct heddle_future **future)
 {
 	struct heddle_task ours;
-	const bool repeats_well = repeat == HEDDLE_ONCE || ((unsigned)repeat <= HEDDLE_FIXED_DELAY && period_ns > 0);
+	const bool repeats_well =
+		timing.repeat == HEDDLE_ONCE || ((unsigned)timing.repeat <= HEDDLE_FIXED_DELAY && timing.period_ns > 0);
 	int result = repeats_well && task_import(&ours, task, size) ? pool_check(pool) : -EINVAL;
 
 	if (unlikely(result)) {
@@ -328,36 +335,56 @@ int heddle_schedule_sized(struct heddle_pool *pool, const struct heddle_task *ta
 		return result;
 	}
 
-	const int64_t now_ns = clock_now();
 	struct heddle_future *const made = future_for(pool_executor(pool), FUTURE_SCHEDULED, &ours, future);
 	struct timers *timers = timers_of(pool);
 
 	if (unlikely(!made))
 		return -ENOMEM;
-	timer_of(made)->period_ns = period_ns;
+	timer_of(made)->period_ns = timing.period_ns;
 	result = admit_unqueued(pool);
 	if (unlikely(!timers) && !result && !(timers = heddle__timers_attach(pool, &methods)))
 		result = -ENOMEM;
-	if (unlikely(result || (result = lock_with_room(timers, made, repeat))))
+	if (unlikely(result || (result = lock_with_room(timers, made, timing.repeat))))
 		return refuse(made, future, result);
 
 	struct timer_shard *const shard = shard_of(timers, made);
 
 	/* Stamps rise within a shard even if the clock does not, because they break ties. */
-	shard->last_stamp = heddle__stamp(max_i64(now_ns, (int64_t)(shard->last_stamp + STAMP_STEP)), 1);
-	future_set_stamp(made, shard->last_stamp | sample_at(made->executor->sample_chance, now_ns));
+	shard->last_stamp = heddle__stamp(max_i64(timing.now_ns, (int64_t)(shard->last_stamp + STAMP_STEP)), 1);
+	future_set_stamp(made, shard->last_stamp | draw_sample(made->executor->sample_chance));
 	shard_add_live(shard);
-	if (arm_and_unlock(timers, shard, made, time_after(now_ns, first_ns), now_ns))
+	if (arm_and_unlock(timers, shard, made, timing.deadline_ns, timing.now_ns))
 		notify_workers(timers, shard);
 	return 0;
 }
 
+int64_t heddle_now(void)
+{
+	return clock_now();
+}
+
+int heddle_schedule_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size,
+			  enum heddle_repeat repeat, int64_t first_ns, int64_t period_ns, struct heddle_future **future)
+{
+	const int64_t now_ns = clock_now();
+
+	return schedule(pool, task, size, (struct timing){repeat, now_ns, time_after(now_ns, first_ns), period_ns},
+			future);
+}
+
+int heddle_schedule_at_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size, int64_t deadline_ns,
+			     struct heddle_future **future)
+{
+	deadline_ns = max_i64(deadline_ns, 0);
+	return schedule(pool, task, size, (struct timing){HEDDLE_ONCE, clock_for(deadline_ns), deadline_ns, 0}, future);
+}
+
 /* The future is pinned and was waiting. Returns a negative errno, or the result of arm_and_unlock(). */
-static int move(struct heddle_future *future, int64_t delay_ns)
+static int move(struct heddle_future *future, int64_t deadline_ns)
 {
 	struct timers *const timers = timers_of_future(future);
 	struct timer_shard *const shard = shard_of(timers, future);
-	const int64_t now_ns = clock_now();
+	const int64_t now_ns = clock_for(deadline_ns);
 	int error = 0;
 
 	lock_take(&shard->lock);
@@ -370,26 +397,40 @@ static int move(struct heddle_future *future, int64_t delay_ns)
 		return error;
 	}
 	timer_store_remove(&shard->store, &timer_of(future)->node);
-	return arm_and_unlock(timers, shard, future, time_after(now_ns, delay_ns), now_ns);
+	return arm_and_unlock(timers, shard, future, deadline_ns, now_ns);
 }
 
-int heddle_future_reschedule(struct heddle_future *future, int64_t delay_ns)
+static NEVER_INLINE int reschedule_with_lock(struct heddle_future *future, int64_t deadline_ns)
 {
-	if (!future || future->kind != FUTURE_SCHEDULED)
-		return -EINVAL;
-	if (future_inherited(future))
-		return -ECHILD;
-
 	const bool waiting = future_pin(future);
 
 	PAUSE("pinned");
 
-	const int result = waiting ? move(future, delay_ns) : -EALREADY;
+	const int result = waiting ? move(future, deadline_ns) : -EALREADY;
 
 	future_unpin(future);
 	if (result > 0)
 		notify_workers(timers_of_future(future), shard_of(timers_of_future(future), future));
 	return result < 0 ? result : 0;
+}
+
+int heddle_future_reschedule_at(struct heddle_future *future, int64_t deadline_ns)
+{
+	if (!future || future->kind != FUTURE_SCHEDULED)
+		return -EINVAL;
+	if (future_inherited(future))
+		return -ECHILD;
+	deadline_ns = max_i64(deadline_ns, 0);
+	/* A tracer wants the pool's name, which only the lock keeps alive. */
+	if (likely(future_is_waiting(future) && !PROBE_ATTACHED(timer_arm) &&
+		   timer_push_later(&timer_of(future)->node, deadline_ns)))
+		return 0;
+	return reschedule_with_lock(future, deadline_ns);
+}
+
+int heddle_future_reschedule(struct heddle_future *future, int64_t delay_ns)
+{
+	return heddle_future_reschedule_at(future, time_after(clock_now(), delay_ns));
 }
 
 int64_t heddle_future_delay_ns(const struct heddle_future *future)

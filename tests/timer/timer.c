@@ -227,6 +227,56 @@ Test(timer, TIMER_10_a_waiting_timer_can_be_moved)
 	finish(pool);
 }
 
+static struct job *timer_at(struct heddle_pool *pool, struct job *job, int64_t deadline_ns)
+{
+	CHECK_OK(record(job, heddle_schedule_at(pool, &job->task, deadline_ns, future_slot(job))));
+	return job;
+}
+
+Test(timer, TIMER_18_absolute_times_order_timers_also_in_the_past)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	struct job *blocker = occupy(pool, 1), *jobs = new_jobs(5);
+	const int64_t before_ns = now_ns(), start_ns = heddle_now();
+
+	CHECK(before_ns <= start_ns && start_ns <= now_ns());
+	timer_at(pool, &jobs[4], start_ns + 30 * MILLISECOND);
+	timer_at(pool, &jobs[2], start_ns - 1);
+	timer_at(pool, &jobs[3], INT64_MAX);
+	timer_at(pool, &jobs[1], start_ns - 2);
+	timer_at(pool, &jobs[0], INT64_MIN);
+	CHECK_OK(heddle_future_reschedule_at(jobs[3].future, start_ns + MILLISECOND));
+	let_go(blocker, 1);
+	RUN_IN_ORDER(jobs, 5);
+	CHECK_GE(jobs[3].start_ns, start_ns + MILLISECOND);
+	CHECK_GE(jobs[4].start_ns, start_ns + 30 * MILLISECOND);
+	CHECK_EQ(heddle_future_reschedule_at(jobs[4].future, INT64_MAX), -EALREADY);
+	CHECK_EQ(heddle_future_reschedule_at(blocker->future, 0), -EINVAL);
+	CHECK_EQ(heddle_schedule_at(pool, NULL, 0, NULL), -EINVAL);
+	finish(pool);
+}
+
+Test(timer, TIMER_10_a_timer_that_is_pushed_later_takes_its_new_place)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+	struct job *blocker = occupy(pool, 1), *jobs = new_jobs(3);
+	const int64_t start_ns = heddle_now();
+
+	timer_at(pool, &jobs[2], start_ns - 4);
+	timer_at(pool, &jobs[1], start_ns - 3);
+	timer_at(pool, &jobs[0], start_ns - 2);
+	CHECK_OK(heddle_future_reschedule_at(jobs[1].future, start_ns - 1));
+	CHECK_OK(heddle_future_reschedule(jobs[2].future, HOUR));
+	let_go(blocker, 1);
+	RUN_IN_ORDER(jobs, 2);
+	await_asleep(blocker);
+	CHECK_EQ(jobs[2].runs, 0);
+	CHECK_GE(heddle_future_delay_ns(jobs[2].future), HOUR / 2);
+	heddle_shutdown(pool);
+	CHECK_EQ(heddle_future_reschedule(jobs[2].future, 2 * HOUR), -ESHUTDOWN);
+	finish(pool);
+}
+
 Test(timer, TIMER_10_a_moved_fixed_rate_counts_on_from_its_new_deadline)
 {
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
