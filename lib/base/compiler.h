@@ -15,7 +15,7 @@
 #define ON_EXIT(function) __attribute__((cleanup(function)))
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/* The library's few words of thread state fit the space that the loader keeps for dlopen. */
+/* The library's thread state fits the space that the loader keeps for dlopen. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 /* Two lines, because many CPUs fetch them in pairs. */

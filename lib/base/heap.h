@@ -134,3 +134,8 @@ static inline int heap_resize(struct heap *heap, size_t capacity)
 	heap->capacity = capacity;
 	return 0;
 }
+
+static inline void heap_destroy(struct heap *heap)
+{
+	free(heap->entries);
+}

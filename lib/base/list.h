@@ -5,7 +5,7 @@
 
 struct link {
 	struct link *next;
-	struct link **from; /* the pointer that points here */
+	struct link **from; /* the pointer that points here; in a chain of sync/stack.h, a prefetch hint */
 };
 
 static inline void list_push(struct link **head, struct link *link)

@@ -24,12 +24,11 @@
 /* An I/O thread with this load is behind: a further operation is better off with another. */
 #define IO_BEHIND 40
 
-/* It asks for another thread after this many rounds of being behind: some milliseconds, beside which that costs little.
- */
+/* It asks for another after being behind for this many rounds, which is much longer than a thread takes to start. */
 #define IO_ROUNDS_BEFORE_HELP 64
 
 /* A long run of operations from its inbox counts as a round for each this many. */
 #define IO_STARTS_PER_ROUND 64
 
-/* How many completions a ring holds. */
+/* How many completions an io_uring holds. */
 #define URING_COMPLETION_ENTRIES 4096

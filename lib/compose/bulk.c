@@ -62,6 +62,12 @@ static void release_bulk(struct bulk *bulk, size_t references)
 	}
 }
 
+/* Also its id, so it differs between tasks for a tracer. Otherwise it must stay the time of submission. */
+static uint64_t stamp_of(const struct bulk *bulk, size_t index)
+{
+	return bulk->stamp + (PROBE_ATTACHED(submit) ? STAMP_STEP * index : 0);
+}
+
 static bool claim(struct bulk *bulk, size_t index)
 {
 	return !atomic_load_explicit(&bulk->claimed[index], relaxed) &&
@@ -119,7 +125,7 @@ static void drop_task(struct bulk *bulk, size_t index, struct runner *runner, co
 {
 	task_drop(&(struct run){.executor = pool_executor(bulk->pool),
 				.task = &bulk->tasks[index],
-				.stamp = bulk->stamp + STAMP_STEP * index},
+				.stamp = stamp_of(bulk, index)},
 		  NULL, ending);
 	end_task(bulk, index, runner, (struct heddle_result){ending->outcome, ending->status});
 }
@@ -160,13 +166,11 @@ static void run_task(struct bulk *bulk, size_t index, struct runner *runner, boo
 	} else if (task_expired(&bulk->tasks[index], (int64_t)bulk->stamp)) {
 		drop_task(bulk, index, runner, &heddle__expired);
 	} else {
-		/* The id is also read as the time of submission, so it differs between tasks only for a tracer. */
-		const uint64_t stamp = bulk->stamp + (PROBE_ATTACHED(submit) ? STAMP_STEP * index : 0);
 		const uint64_t mark = draw_sample(pool_executor(bulk->pool)->sample_chance);
 		struct bulk_run self ON_EXIT(finish_task) = {{.executor = pool_executor(bulk->pool),
 							      .runner = runner,
 							      .task = &bulk->tasks[index],
-							      .stamp = stamp | mark},
+							      .stamp = stamp_of(bulk, index) | mark},
 							     {.interrupt = &bulk->interrupt},
 							     bulk,
 							     index,
@@ -203,7 +207,7 @@ static void run_job(struct runner *runner, const struct job *job)
 static size_t drop_job(const struct job *job, const struct ending *ending)
 {
 	struct bulk *bulk ON_EXIT(release_job) = bulk_of(job);
-	/* Discarding a job only makes room, if the caller will run the task. */
+	/* A caller that is a worker runs the task itself, so then a discard drops only the job. */
 	const bool claimed = !(bulk->helped && ending->outcome == HEDDLE_DISCARDED) && claim(bulk, index_of(job));
 
 	if (claimed)
@@ -237,7 +241,7 @@ static int await_ended(struct bulk *bulk, size_t target, int64_t deadline_ns, un
 	while (!error) {
 		atomic_store_explicit(&bulk->woken, false, seq_cst);
 		if (atomic_load_explicit(&bulk->ended, seq_cst) >= target ||
-		    (!flags && interrupt_raised(&bulk->interrupt)))
+		    (!(flags & AWAIT_UNINTERRUPTIBLY) && interrupt_raised(&bulk->interrupt)))
 			break;
 		error = heddle__await(&bulk->event, is_woken, bulk, deadline_ns,
 				      flags | (executor_may_spin(pool_executor(bulk->pool)) ? AWAIT_SPIN : 0));
@@ -245,7 +249,7 @@ static int await_ended(struct bulk *bulk, size_t target, int64_t deadline_ns, un
 	return error;
 }
 
-/* Why the call cannot go on, or 0. A task that won also raises the interrupt, and the caller sorts that out last. */
+/* Why the call cannot go on, or 0. A success in invoke-any gives -ETIMEDOUT too, which that call then overrides. */
 static int reason_to_stop(const struct call *call)
 {
 	if (heddle_interrupted())
@@ -282,7 +286,7 @@ static void make_job(struct bulk *bulk, size_t index, struct job *job)
 	job_init(job, executor, index << JOB_FLAG_BITS | JOB_OF_OBJECT, &bulk->object, task->priority,
 		 bulk->handles ? &bulk->handles[index] : NULL);
 	if (PROBE_ATTACHED(submit))
-		PROBE(submit, executor, bulk->stamp + STAMP_STEP * index, task->name, task->run);
+		PROBE(submit, executor, stamp_of(bulk, index), task->name, task->run);
 }
 
 /* Submits the next few tasks. For one of the pool's workers a full queue is no refusal, and gives -ENOSPC. */

@@ -1,5 +1,5 @@
 /*
- * Strands. One with tasks has exactly one job, in the pool's queue or in a worker's hands. The job's holder runs the
+ * A strand that has tasks has exactly one job, in the pool's queue or in a worker's hands. The job's keeper runs the
  * tasks, and after a few of them puts the job at the back of the queue if other work waits. While a task runs the job
  * is suspended; see task/job.h.
  */
@@ -22,7 +22,7 @@ struct heddle_strand {
 	struct heddle_pool *pool; /* constant */
 	char padding[48];	  /* to another cache line, at any alignment that malloc gives */
 
-	/* The job holder's. */
+	/* The job keeper's. */
 	struct job_object object;
 	struct link *ready; /* oldest first */
 	atomic_size_t taken;
@@ -55,7 +55,7 @@ static struct job job_for(struct heddle_strand *strand, struct heddle_future *fi
 	return job;
 }
 
-/* For the job's holder. If there are no more tasks, the job is gone and the strand may be too. */
+/* For the job's keeper. If there are no more tasks, the job is gone and the strand may be too. */
 static bool has_tasks(struct heddle_strand *strand)
 {
 	if (strand->ready)
@@ -86,7 +86,7 @@ static size_t drop_job(const struct job *job, const struct ending *ending)
 	size_t count = 0;
 
 	while (has_tasks(strand))
-		count += heddle__future_drop_held(next_task(strand), ending);
+		count += heddle__future_drop_kept(next_task(strand), ending);
 	return count;
 }
 
@@ -142,7 +142,7 @@ static void run_job(struct runner *runner, const struct job *job)
 		if (may_be_last)
 			frame_leave(&frame);
 		job_suspend(runner, &strand->object);
-		heddle__future_run_held(runner, future);
+		heddle__future_run_kept(runner, future);
 		if (!job_take_suspended(runner))
 			return;
 		if (may_be_last)
@@ -259,7 +259,7 @@ int heddle_strand_submit_sized(struct heddle_strand *strand, const struct heddle
 			       struct heddle_future **future)
 {
 	struct heddle_task ours;
-	const int error = strand && task_import(&ours, task, size) ? pool_check(strand->pool) : -EINVAL;
+	const int error = strand ? pool_import_task(strand->pool, &ours, task, size) : -EINVAL;
 
 	if (future)
 		*future = NULL;

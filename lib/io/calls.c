@@ -17,7 +17,8 @@ static int result_of(long returned)
 	return returned < 0 ? -errno : (int)returned;
 }
 
-/* The kernel answers a transfer of no parts before it reaches the file. lseek() could wait for the position's lock. */
+/* A preadv() or pwritev() of no parts gives -ESPIPE on a stream, and does no I/O. lseek() could wait for the position's
+ * lock. */
 bool heddle__can_seek(const struct heddle_io_request *request)
 {
 	DEFER_CANCELLATION;

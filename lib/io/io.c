@@ -72,6 +72,7 @@ int heddle_io_create_sized(const struct heddle_io_config *config, size_t size, s
 	made->config = ours;
 	made->generation = current_generation();
 
+	/* Above all SIGPIPE, which a write to a broken pipe sends to the thread that made it. */
 	int error =
 		heddle__thread_settings_init(&made->thread_settings, &(struct heddle_config){.block_signals = true});
 

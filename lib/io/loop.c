@@ -81,7 +81,8 @@ static bool adopt_arrived(struct io_thread *thread)
 		struct operation *const operation =
 			operation_of_link(chain_pop(&thread->arrived, OPERATION_LINK_OFFSET));
 
-		object_prefetch(operation->future);
+		if (thread->arrived)
+			object_prefetch(operation_of_link(thread->arrived)->future);
 		adopt(thread, operation);
 		if (thread->untried % IO_STARTS_PER_ROUND == 0)
 			review_load(thread);
@@ -213,7 +214,7 @@ bool heddle__io_serve(struct io_thread *thread)
 		heddle__completions_signal(&thread->signal);
 		review_load(thread);
 		heddle__io_review_spinning(thread);
-		if (!busy) {
+		if (!busy && !thread->wants_help) {
 			rest(thread);
 			heddle__completions_signal(&thread->signal);
 		}

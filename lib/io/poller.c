@@ -23,7 +23,6 @@
 #include <limits.h>
 #include <linux/time_types.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
@@ -32,7 +31,7 @@
 #define NO_DESCRIPTOR (-1)
 
 /* The line of its descriptor that an operation waits in. */
-enum stage {
+enum line {
 	READERS,
 	WRITERS,
 	POLLERS,
@@ -128,7 +127,7 @@ static void end_wait(const struct poller *poller, struct descriptor *descriptor,
 	poller->finish(operation, result);
 }
 
-static enum stage stage_of(const struct operation *operation)
+static enum line line_of(const struct operation *operation)
 {
 	switch (operation->request.kind) {
 	case HEDDLE_IO_POLL:
@@ -152,7 +151,7 @@ static unsigned events_of(const struct operation *operation)
 
 static void await_readiness(struct poller *poller, struct descriptor *descriptor, struct operation *operation)
 {
-	operation->stage = (uint8_t)stage_of(operation);
+	operation->stage = (uint8_t)line_of(operation);
 	fifo_append(&descriptor->lines[operation->stage], &operation->link);
 
 	const int error =
@@ -207,7 +206,7 @@ static int retry(const struct operation *operation, unsigned occurred)
 }
 
 /* Ends the operations of a line that can go on. Returns the events that the others wait for. */
-static unsigned serve_line(const struct poller *poller, struct descriptor *descriptor, enum stage stage,
+static unsigned serve_line(const struct poller *poller, struct descriptor *descriptor, enum line stage,
 			   unsigned occurred)
 {
 	unsigned awaited = 0;
@@ -236,13 +235,13 @@ static void serve_descriptor(struct poller *poller, struct descriptor *descripto
 
 	if (descriptor->armed & EPOLLONESHOT)
 		descriptor->armed = 0;
-	for (enum stage stage = READERS; stage < LINES; stage++)
+	for (enum line stage = READERS; stage < LINES; stage++)
 		awaited |= serve_line(poller, descriptor, stage, occurred);
 
 	const int error =
 		awaited && descriptor->armed != (awaited | EPOLLET) ? arm(poller, descriptor, awaited | EPOLLET) : 0;
 
-	for (enum stage stage = READERS; error && stage < LINES; stage++)
+	for (enum line stage = READERS; error && stage < LINES; stage++)
 		while (descriptor->lines[stage].first)
 			end_wait(poller, descriptor, operation_of_link(descriptor->lines[stage].first), error);
 	free_if_idle(poller, descriptor);

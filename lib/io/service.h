@@ -1,6 +1,6 @@
 /*
  * An I/O service is a few threads, each with a poller and, on the io_uring back end, a ring; and a pool of workers.
- * Those three are the carriers, one of which carries each operation out (carriers.c).
+ * The poller, the ring and the workers are the carriers, and each operation goes to one (carriers.c).
  *
  * Submitters push operations on a thread's inbox, a lock-free stack, and the thread takes all of them at once. The
  * bottom of the stack says whether the thread sleeps, so only the first push after it has gone to sleep pays for a
@@ -16,8 +16,6 @@
 #include "os/thread.h"
 #include "queue/timer_store.h"
 #include "task/completions.h"
-
-#define IO_NAME "heddle-io"
 
 /* What an operation needs in order to be cancelled or to time out. */
 struct abort_state {
@@ -54,7 +52,7 @@ struct io_thread {
 	atomic_bool has_cancelled;
 	struct stack returned; /* its operations that the workers are done with */
 	atomic_uint phase;
-	atomic_uint wakes_given; /* by submitters, each as its last touch */
+	atomic_uint wakes_given; /* wakes that submitters have finished writing */
 
 	/* The thread's own. */
 	CACHE_ALIGNED struct link *arrived; /* taken from the inbox and not yet adopted, oldest first */
@@ -65,7 +63,7 @@ struct io_thread {
 	struct poller poller;
 	struct owed_signal signal;
 	unsigned endings;
-	unsigned wakes_due;
+	unsigned wakes_due;	/* wakes that they owe; the thread is not freed until the two match */
 	unsigned untried;	/* its part of the load: what it has taken from the inbox */
 	unsigned rounds_behind; /* since it last slept */
 	bool closed, wants_help;

@@ -9,6 +9,8 @@
 
 #include <heddle.h>
 
+#define IO_NAME "heddle-io"
+
 /* The first thread settles which back end the service has. */
 static int open_backend(struct io_thread *thread)
 {
@@ -40,7 +42,6 @@ static void await_phase(struct io_thread *thread, enum io_phase phase)
 		futex_wait(&thread->phase, seen, HEDDLE_FOREVER);
 }
 
-/* It blocks SIGPIPE, which a write to a broken pipe sends to the thread that made it. */
 static void *run_thread(void *argument)
 {
 	struct io_thread *const thread = argument;
@@ -67,7 +68,7 @@ static void free_thread(struct io_thread *thread)
 	if (thread->uring)
 		thread->uring->methods->close(thread->uring);
 	descriptor_close(thread->wake_fd);
-	free(thread->deadlines.entries);
+	heap_destroy(&thread->deadlines);
 	free(thread);
 }
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A worker that ends a task during each of this many looks is not stuck in one. */
+/* Tries at a consistent copy of a worker. If all fail, it is running short tasks. */
 #define LOOKS 8
 
 /* Three digits, rounded down, so that a time is never overstated. */

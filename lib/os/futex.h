@@ -19,6 +19,7 @@ static inline void futex_wake(atomic_uint *word, int count)
 	heddle__futex_wake_bits(word, count, ~0U);
 }
 
+/* Only the reference build has state to reset. */
 static inline void futex_after_fork(void)
 {
 }

@@ -4,8 +4,9 @@
 #include "base/compiler.h"
 
 /*
- * The low 16 bits are the generation, which grows by one in the child of each fork. An object that remembers another
- * belongs to a parent. The bits above count the forks in progress, so that meanwhile no object's generation matches.
+ * The low 16 bits are the generation, which grows by one in the child of each fork. An object that stored a different
+ * one was made by a parent process. The bits above count the forks in progress, so that meanwhile no object's
+ * generation matches.
  */
 extern atomic_uint heddle__fork_state __attribute__((visibility("hidden")));
 

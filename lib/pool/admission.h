@@ -76,9 +76,9 @@ static ALWAYS_INLINE int admit_unqueued(struct heddle_pool *pool)
 /*
  * These queue a job whatever the capacity, and return 0, -ENOMEM or -ESHUTDOWN.
  *
- * The first runs no user code, and so may be called under a lock. If it sets `must_notify`, call
- * heddle__notify_workers() afterwards. The last is for a job that was accepted earlier, and gets in until the pool has
- * stopped or run dry.
+ * heddle__enqueue_quietly() runs no user code, and so may be called under a lock. If it sets `must_notify`, call
+ * heddle__notify_workers() afterwards. heddle__enqueue_accepted() is for a job that was accepted earlier, and gets in
+ * until the pool has stopped or run dry.
  */
 int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, bool *must_notify);
 int heddle__enqueue(struct heddle_pool *pool, const struct job *job, unsigned flags);

@@ -1,7 +1,7 @@
 /*
  * A pool: a scheduler, and the policy that decides what enters it and how many workers it has.
  *
- * Other folders use only the calls here. One word controls the pool's life:
+ * Only this folder uses the struct's fields. One word controls the pool's life:
  *
  *   ctl: | state: 8 | drained: 1 | holds: 35 | workers: 20 |
  *
@@ -12,8 +12,8 @@
  * drained  The pool is shut down, and has been seen with no queued task or live timer. From then on idle workers exit.
  *          Work that was accepted earlier may still be queued, but only by a worker or a holder, which then makes sure
  *          that the pool has a worker. So once the pool is drained and has neither, it has nothing left to do.
- * holds    Threads that are not workers and still have something to do here: a wake-up to deliver after their task was
- *          published, or callbacks to run. A hold keeps the pool from terminating, and so from being freed.
+ * holds    Threads that still have something to do here, whether or not they are workers: a wake-up to deliver after
+ * their task was published, or callbacks to run. A hold keeps the pool from terminating, and so from being freed.
  * workers  Those being started included. A worker leaves by turning its count into a hold.
  */
 #pragma once
@@ -177,4 +177,11 @@ static inline int pool_check(const struct heddle_pool *pool)
 	if (unlikely(!pool))
 		return -EINVAL;
 	return executor_inherited(&pool->scheduler.executor) ? -ECHILD : 0;
+}
+
+/* Copies a caller's task, and checks it and the pool. */
+static ALWAYS_INLINE int pool_import_task(const struct heddle_pool *pool, struct heddle_task *task,
+					  const struct heddle_task *theirs, size_t size)
+{
+	return likely(task_import(task, theirs, size)) ? pool_check(pool) : -EINVAL;
 }

@@ -88,7 +88,7 @@ static enum heddle_reject choose_policy(struct heddle_pool *pool, const struct j
 	return custom(pool, heddle__job_task(job), reason, pool_config(pool)->context);
 }
 
-/* Returns 0 if the policy has disposed of the job. It does not see a refusal for lack of memory or a thread. */
+/* Returns 0 if the policy has disposed of the job. The policy is not asked when memory or a thread is lacking. */
 static int reject(struct heddle_pool *pool, const struct job *job, long result)
 {
 	const int reason = heddle__note_refusal(pool, job, result);
@@ -113,6 +113,7 @@ int heddle__offer(struct heddle_pool *pool, const struct job *jobs, size_t count
 	}
 	if (!result && (flags & ADMIT_NO_POLICY))
 		return -ENOSPC;
+	/* Counted first, in case the policy ends the thread. */
 	++*taken;
 
 	const int error = reject(pool, next, result);

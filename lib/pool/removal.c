@@ -3,22 +3,10 @@
 
 #include "pool/room.h"
 #include "pool/termination.h"
-#include "sync/backoff.h"
 #include "task/dispatch.h"
 
 /* Fewer stale jobs than this are not worth a purge, unless the queue is small. */
 #define STALE_JOBS_TOLERATED 256
-
-bool heddle__unqueue(struct heddle_pool *pool, struct job *job)
-{
-	for (unsigned round = 0; !queue_pop(pool_queue(pool), job); round++) {
-		if (!queue_size(pool_queue(pool)))
-			return false;
-		backoff_wait(round);
-	}
-	shed_load(pool, 1);
-	return true;
-}
 
 /* `wanted` is a task, of which the body and the argument count. A future that matches is claimed here. */
 static bool claim_if_wanted(const struct job *job, void *wanted)

@@ -5,9 +5,9 @@
  * shutdown needs no undoing: the pool has not drained until its task has left the queue. Work that was accepted earlier
  * still gets in, with a late claim, until a stop seals the queue.
  */
-#include "pool/removal.h"
 #include "pool/room.h"
 #include "pool/termination.h"
+#include "sync/backoff.h"
 #include "task/dispatch.h"
 #include "task/future_wait.h"
 
@@ -32,6 +32,18 @@ void heddle_shutdown(struct heddle_pool *pool)
 	heddle__pool_unhold(pool);
 }
 
+/* Returns false once the queue is empty. */
+static bool unqueue(struct heddle_pool *pool, struct job *job)
+{
+	for (unsigned round = 0; !queue_pop(pool_queue(pool), job); round++) {
+		if (!queue_size(pool_queue(pool)))
+			return false;
+		backoff_wait(round);
+	}
+	shed_load(pool, 1);
+	return true;
+}
+
 size_t heddle_shutdown_now(struct heddle_pool *pool, void (*take_back)(const struct heddle_task *task, void *context),
 			   void *context)
 {
@@ -49,7 +61,7 @@ size_t heddle_shutdown_now(struct heddle_pool *pool, void (*take_back)(const str
 		suspended = suspended->next;
 		count += heddle__job_drop(pool_executor(pool), &job, &ending);
 	}
-	while (heddle__unqueue(pool, &job))
+	while (unqueue(pool, &job))
 		count += heddle__job_drop(pool_executor(pool), &job, &ending);
 	count += source_drop_all(scheduler_source(&pool->scheduler), &ending);
 	heddle__pool_unhold(pool);

@@ -5,15 +5,16 @@ unsigned heddle__workers_needed(struct heddle_pool *pool)
 {
 	const unsigned for_queue = queue_size(pool_queue(pool)) ? pool_sizes(pool).minimum : 0;
 
-	/* A drained pool has nothing in its source, and keeps no worker for a submission that is about to be refused.
-	 */
-	if (for_queue ? !pool->elastic : pool_ctl(pool) & CTL_DRAINED)
+	if (for_queue && !pool->elastic)
 		return for_queue;
+	/* A drained pool's source is empty, and any load is of submissions that are about to be refused. */
+	if (!for_queue && (pool_ctl(pool) & CTL_DRAINED))
+		return 0;
 	/* One worker waits for the source. In an elastic pool that is one more than are busy. */
 	return (unsigned)max_i64(for_queue, workers_for_load(pool, source_any(scheduler_source(&pool->scheduler))));
 }
 
-/* `change` counts one more worker. */
+/* `change` adds a worker, and adds or removes a hold. */
 static unsigned count_in(struct heddle_pool *pool, uint64_t change, unsigned limit, enum heddle_state latest)
 {
 	uint64_t ctl = pool_ctl(pool);

@@ -20,7 +20,10 @@ static inline unsigned workers_for_load(const struct heddle_pool *pool, unsigned
 /* How many workers the work that is waiting now is entitled to. */
 unsigned heddle__workers_needed(struct heddle_pool *pool);
 
-/* Cheaper than heddle__workers_needed(), and no lower for a thread that has just added to the queue or the load. */
+/*
+ * Cheaper than heddle__workers_needed(), for a thread that has just added to the queue or the load. It goes by the due
+ * time, which a timer that is just being added has not set yet; but that timer's adder then sees the new load.
+ */
 static inline unsigned workers_wanted(const struct heddle_pool *pool)
 {
 	const unsigned minimum = pool_sizes(pool).minimum;

@@ -30,7 +30,7 @@ static ALWAYS_INLINE int make_job(struct executor *executor, struct job *job, st
 static ALWAYS_INLINE int prepare(struct heddle_pool *pool, const struct heddle_task *task, size_t size, struct job *job,
 				 struct heddle_future **future)
 {
-	const int error = likely(task_import(&job->task, task, size)) ? pool_check(pool) : -EINVAL;
+	const int error = pool_import_task(pool, &job->task, task, size);
 
 	if (unlikely(error) && future)
 		*future = NULL;
@@ -38,7 +38,7 @@ static ALWAYS_INLINE int prepare(struct heddle_pool *pool, const struct heddle_t
 }
 
 /* Undoes make_job(), and returns `error`. */
-static int take_back(struct heddle_pool *pool, const struct job *job, struct heddle_future **future, int error)
+static int undo_job(struct heddle_pool *pool, const struct job *job, struct heddle_future **future, int error)
 {
 	if (job->task.run)
 		heddle__task_undecorate(pool_executor(pool), &job->task);
@@ -51,7 +51,7 @@ static NEVER_INLINE int offer_slowly(struct heddle_pool *pool, const struct job 
 {
 	const int error = heddle__offer(pool, job, 1, 0, &(size_t){0});
 
-	return error ? take_back(pool, job, future, error) : 0;
+	return error ? undo_job(pool, job, future, error) : 0;
 }
 
 static ALWAYS_INLINE int offer(struct heddle_pool *pool, const struct job *job, struct heddle_future **future)
@@ -108,7 +108,7 @@ static int submit_with_relay(struct heddle_completions *completions, struct hedd
 	struct heddle_future *const relay = heddle__completions_relay(completions, tag);
 
 	if (!relay)
-		return take_back(pool, job, future, -ENOMEM);
+		return undo_job(pool, job, future, -ENOMEM);
 	heddle_future_retain(task);
 
 	const int error = offer(pool, job, future);
@@ -131,7 +131,7 @@ int heddle_completions_submit_sized(struct heddle_completions *completions, stru
 	if (future)
 		*future = NULL;
 	if (!error)
-		error = likely(task_import(&job.task, task, size)) ? pool_check(pool) : -EINVAL;
+		error = pool_import_task(pool, &job.task, task, size);
 	if (error)
 		return error;
 
@@ -152,7 +152,7 @@ int heddle_future_then_sized(struct heddle_future *future, struct heddle_pool *p
 			     size_t size, struct heddle_future **next)
 {
 	struct heddle_task ours;
-	const int error = future && task_import(&ours, task, size) ? pool_check(pool) : -EINVAL;
+	const int error = future ? pool_import_task(pool, &ours, task, size) : -EINVAL;
 
 	if (next)
 		*next = NULL;
@@ -189,7 +189,7 @@ static int conclude(struct attempt *attempt, struct heddle_future **future, int 
 
 	const int refusal = heddle__note_refusal(attempt->pool, &attempt->job, attempt->taken);
 
-	return take_back(attempt->pool, &attempt->job, future, error ? error : refusal);
+	return undo_job(attempt->pool, &attempt->job, future, error ? error : refusal);
 }
 
 int heddle_submit_wait_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size, int64_t timeout_ns,
@@ -230,7 +230,7 @@ static int submit_some(struct heddle_pool *pool, const struct heddle_task *tasks
 	while (taken < made && !refusal)
 		refusal = heddle__offer(pool, jobs, made, 0, &taken);
 	for (size_t index = taken; index < made; index++)
-		take_back(pool, &jobs[index], NULL, 0);
+		undo_job(pool, &jobs[index], NULL, 0);
 	*accepted += taken;
 	return refusal ? refusal : error;
 }

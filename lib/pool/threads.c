@@ -1,7 +1,6 @@
 /* See threads.h. */
 #include "pool/threads.h"
 
-#include "pool/removal.h"
 #include "pool/room.h"
 #include "pool/termination.h"
 #include "sync/backoff.h"
@@ -257,13 +256,22 @@ int heddle__start_worker(struct heddle_pool *pool, const struct job *first, unsi
 	return result;
 }
 
+/* Asked about each job, because another thread may start a worker and queue a job for it at any moment. */
+static bool is_unserved(const struct job *job, void *pool)
+{
+	(void)job;
+	return !pool_workers(pool);
+}
+
 static void discard_unless_served(struct heddle_pool *pool, int error)
 {
 	const struct ending ending = ending_without_worker(error);
 	struct job job;
 
-	while (!pool_workers(pool) && heddle__unqueue(pool, &job))
+	while (!pool_workers(pool) && heddle__queue_remove(pool_queue(pool), is_unserved, pool, &job)) {
+		shed_load(pool, 1);
 		heddle__job_drop(pool_executor(pool), &job, &ending);
+	}
 	if (!pool_workers(pool))
 		source_drop_all(scheduler_source(&pool->scheduler), &ending);
 }

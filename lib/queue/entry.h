@@ -7,7 +7,7 @@
 
 /*
  * A job with a body is the task itself. One without stands for something that `task.arg` points to (see
- * task/job.h); of its task only `priority` then counts, and `handle` overlays the rest.
+ * task/job.h); of its task only `priority` then counts, and `handle` overlays a later field.
  */
 struct job {
 	uint64_t note; /* the producer's, below 2^61 */
@@ -43,10 +43,10 @@ static inline size_t search_order(size_t step, size_t count)
 	return block % 2 ? count - 1 - depth : depth;
 }
 
-/* When a claim for room in a queue is refused. */
+/* For a claim on room in a queue. */
 struct claim_rules {
-	size_t limit; /* once the queue holds this many jobs */
-	bool late;    /* unless this is set, once the queue is closed; and always once it is sealed */
+	size_t limit; /* refuse once the queue holds this many jobs */
+	bool late;    /* accept although the queue is closed, but not if it is sealed */
 };
 
 struct queue_shape {

@@ -15,7 +15,7 @@ struct priority_store {
 	size_t tombstones; /* nodes that are still in a run, though their jobs were removed */
 	job_compare_fn *compare;
 	void *context;
-	struct priority_run *open_runs; /* by priority: the newest run, unless another has taken its handle */
+	struct priority_run *open_runs; /* by priority: the newest run, unless another has taken its slot */
 	size_t run_mask;
 };
 

@@ -19,7 +19,7 @@ int heddle__queue_init(struct queue *queue, const struct queue_shape *shape)
 		return -ENOMEM;
 	}
 	lock_init(&queue->store->lock);
-	atomic_init(&queue->store->held, 0);
+	atomic_init(&queue->store->stored, 0);
 	heddle__priority_store_init(&queue->store->sorted, shape);
 	return 0;
 }
@@ -36,9 +36,9 @@ static void unlock_store(struct queue_store *store)
 {
 	/* Sequentially consistent at 0: either a shutdown sees this 0, or this thread sees the shutdown. */
 	if (store->sorted.count)
-		atomic_store_explicit(&store->held, store->sorted.count, release);
+		atomic_store_explicit(&store->stored, store->sorted.count, release);
 	else
-		atomic_store_explicit(&store->held, 0, seq_cst);
+		atomic_store_explicit(&store->stored, 0, seq_cst);
 	lock_drop(&store->lock);
 }
 
@@ -51,7 +51,7 @@ static void sort_arrivals(struct queue *queue)
 	for (size_t left = ring_size(&queue->ring); left && !heddle__priority_store_reserve(&store->sorted, 1);
 	     left--) {
 		/* Published by the pop that follows, so that queue_size() misses none of the jobs in transit. */
-		atomic_store_explicit(&store->held, store->sorted.count + 1, relaxed);
+		atomic_store_explicit(&store->stored, store->sorted.count + 1, relaxed);
 		if (!ring_pop(&queue->ring, &job))
 			break;
 		heddle__priority_store_push(&store->sorted, &job);

@@ -15,7 +15,7 @@ struct queue {
 
 struct queue_store {
 	CACHE_ALIGNED struct lock lock;
-	atomic_size_t held; /* written under the lock; not 0 while jobs are on their way in from the ring */
+	atomic_size_t stored; /* written under the lock; not 0 while jobs are on their way in from the ring */
 	struct priority_store sorted;
 };
 
@@ -84,15 +84,15 @@ static ALWAYS_INLINE bool queue_pop_bare(struct queue *queue, struct job *job)
 	return ring_pop_bare(&queue->ring, job);
 }
 
-static inline size_t queue_held(struct queue *queue)
+static inline size_t queue_stored(struct queue *queue)
 {
-	return queue->store ? atomic_load_explicit(&queue->store->held, seq_cst) : 0;
+	return queue->store ? atomic_load_explicit(&queue->store->stored, seq_cst) : 0;
 }
 
 /* A hint for polling, wrong either way, that a pop would succeed. */
 static inline bool queue_ready(struct queue *queue)
 {
-	return ring_ready(&queue->ring) || queue_held(queue);
+	return ring_ready(&queue->ring) || queue_stored(queue);
 }
 
 /* The argument of a job that is soon to be taken, or NULL. Fit only for prefetching. */
@@ -132,7 +132,7 @@ static inline size_t queue_size(struct queue *queue)
 	/* In the order that jobs travel, so that none slips between the two. */
 	const size_t arriving = ring_size(&queue->ring);
 
-	return arriving + queue_held(queue);
+	return arriving + queue_stored(queue);
 }
 
 /* From now on only late claims succeed, or with `seal` none. */

@@ -46,7 +46,7 @@ static inline void timer_store_init(struct timer_store *store)
 
 static inline void timer_store_destroy(struct timer_store *store)
 {
-	free(store->heap.entries);
+	heap_destroy(&store->heap);
 }
 
 /* Keeps room for `live` timers, and not much more. Returns 0 or -ENOMEM, and fails only to grow. */

@@ -192,8 +192,8 @@ void heddle__idle_finish(struct idle *idle, struct idle_state *state)
 			? atomic_exchange_explicit(&idle->leader, LEADER_NONE, seq_cst) == LEADER_WOKEN
 			: !(atomic_fetch_and_explicit(word_of(idle, state), ~bit_of(state), seq_cst) & bit_of(state));
 
-	if (atomic_load_explicit(&idle->waking, relaxed))
-		atomic_store_explicit(&idle->waking, false, relaxed);
+	if (atomic_load_explicit(&idle->second_wanted, relaxed))
+		atomic_store_explicit(&idle->second_wanted, false, relaxed);
 	if (woken)
 		count_own(&state->wakes, 1);
 	else

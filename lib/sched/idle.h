@@ -45,7 +45,7 @@ enum idle_leader {
 struct idle {
 	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
 	_Atomic uint64_t reservation;	       /* the sequence number last reserved, plus one; or 0 */
-	atomic_bool waking; /* a hint: a submitter has tried to wake one worker, and none has started since */
+	atomic_bool second_wanted; /* a hint: a submitter has tried to wake one worker, and none has started since */
 	/* What the spinners share. Submitters touch this line only to wake a worker. */
 	CACHE_ALIGNED atomic_uint spinners;
 	struct oversubscription oversubscription;
@@ -111,7 +111,7 @@ static inline bool idle_lacks_searcher(struct idle *idle, uint64_t sequence)
 /* Rule 1: ask after claiming room for jobs up to `sequence`. If true, call heddle__idle_wake_soon(). */
 static inline bool idle_needs_wake(struct idle *idle, uint64_t sequence)
 {
-	return idle_lacks_searcher(idle, sequence) || atomic_load_explicit(&idle->waking, relaxed);
+	return idle_lacks_searcher(idle, sequence) || atomic_load_explicit(&idle->second_wanted, relaxed);
 }
 
 static inline bool idle_has_leader(struct idle *idle)

@@ -5,7 +5,7 @@
 
 struct idle_state {
 	unsigned index;	  /* the worker's; the parked worker with the lowest is woken first */
-	unsigned token;	  /* for the implementation of idle.h to use */
+	unsigned token;	  /* its CPU plus 1 while it is busy; in the reference build, the round that it parked in */
 	bool leading;	  /* from heddle__idle_prepare() on: it is the leader, and so also wakes at the due time */
 	int64_t since_ns; /* when it last ran out of work */
 	int64_t now_ns;	  /* its latest reading of the clock */
@@ -29,7 +29,9 @@ struct idle_state {
 
 /* How a spinning worker looks for work. */
 struct work_probe {
+	/* A cheap hint that there is something to do, and an exact look at the queue. */
 	bool (*ready)(struct idle_state *state);
+	bool (*has_job)(struct idle_state *state);
 	/* Gives the sequence number of the next job to leave the queue. Returns false if that may not be reserved. */
 	bool (*next_sequence)(struct idle_state *state, uint64_t *sequence);
 	/* Tells whether anything but the job with that number needs a worker. */

@@ -11,7 +11,7 @@
 /* All hints, shared by a pool's workers without a lock. */
 struct oversubscription {
 	atomic_int submitter_cpu;	  /* of the last thread outside the pool that woke a worker; -1 at first */
-	_Atomic int64_t paused_until_ns;  /* no spinning before then, because a spinner was preempted */
+	_Atomic int64_t paused_until_ns;  /* no spinning before then */
 	_Atomic int64_t pause_ns;	  /* the length of that pause */
 	_Atomic int64_t gave_up_ns;	  /* when a spin ended in vain, if no task has come since; or 0 */
 	atomic_uint suspicion;		  /* a score: how often tasks have come just after that */

@@ -34,7 +34,7 @@ static void reserve(struct idle *idle, struct reservation *reservation, uint64_t
 
 void heddle__idle_begin_search(struct idle *idle, struct idle_state *state, uint64_t sequence)
 {
-	/* Nobody has relied on a worker that was busy, so it has nothing to look for. */
+	/* A busy worker was not counted as a searcher, so it can reserve without the second look. */
 	if (state->reservation.served && last_reservation_paid(&state->reservation, sequence))
 		reserve(idle, &state->reservation, sequence);
 	else

@@ -15,7 +15,7 @@
 
 struct scheduler;
 
-/* Called on workers. A worker that has retired inside one of these calls no longer has its record. */
+/* Called on workers' threads. A worker that has retired inside one of these calls no longer has its record. */
 struct scheduler_owner {
 	/* When a worker starts, and after each scheduler_announce_change(). Returns true if it has retired the worker.
 	 */
@@ -25,7 +25,7 @@ struct scheduler_owner {
 	int64_t (*idle)(struct worker *worker, int64_t since_ns, int64_t now_ns);
 	/* After each job leaves the queue, while the owner's `dequeue_interest` is not 0. */
 	void (*dequeued)(struct scheduler *scheduler);
-	/* With `reports_load`: a worker has run out of work, or has taken some that did not come from the queue. */
+	/* With `reports_load`: a worker has run out of work, or is about to run a timer or a callback. */
 	void (*worker_freed)(struct scheduler *scheduler);
 	void (*worker_taken)(struct scheduler *scheduler);
 };

@@ -2,7 +2,7 @@
  * A source of work other than the queue, such as a pool's timers.
  *
  * A source keeps its scheduler's due time no later than the moment at which it next needs a worker; see scheduler.h.
- * From then on a worker calls `run`. It holds its tasks as futures of the kind FUTURE_SCHEDULED.
+ * From then on a worker calls `run`. It keeps its tasks as futures of the kind FUTURE_SCHEDULED.
  */
 #pragma once
 
@@ -12,7 +12,8 @@ struct source;
 struct worker;
 
 struct source_methods {
-	/* Runs one task that is due and returns true, or else does some of the preparing that is due. */
+	/* Runs one task that is due and returns true, or else does some of the preparing that is due. Either may make
+	 * the worker busy. */
 	bool (*run)(struct source *source, struct worker *worker, int64_t now_ns);
 	/* How many tasks it has. It takes no lock, and is exact at rest. */
 	size_t (*count)(const struct source *source);
@@ -23,7 +24,7 @@ struct source_methods {
 	void (*cancel)(struct heddle_future *future);
 	/* Cancels the tasks that are not to outlive a shutdown. */
 	void (*shut_down)(struct source *source);
-	/* Ends every waiting task. Returns how many. */
+	/* Ends the waiting tasks, as long as the pool is stopped or has no worker. Returns how many. */
 	size_t (*drop_all)(struct source *source, const struct ending *ending);
 	void (*destroy)(struct source *source);
 };

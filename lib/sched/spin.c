@@ -78,7 +78,8 @@ static bool join_spinners(struct idle *idle, int64_t now_ns)
 
 static bool poll_until(struct idle *idle, struct idle_state *state, int64_t end_ns, const struct work_probe *probe)
 {
-	/* Another searcher may be about to wake on this CPU, which would look like oversubscription and is not. */
+	/* Whether no other worker is searching. One that is may be about to wake on this CPU, which would look like
+	 * oversubscription and is not. */
 	const bool alone = (uint32_t)atomic_load_explicit(&idle->counts, relaxed) == !state->reservation.held;
 
 	/* A test may have stopped the clock, so the rounds are bounded too. */
@@ -110,7 +111,7 @@ static void read_quota(struct idle *idle, struct idle_state *state, const struct
 {
 	idle_cancel_reservation(idle, state);
 	atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
-	if (!probe->ready(state))
+	if (!probe->has_job(state))
 		heddle__idle_follow_quota(idle);
 	atomic_fetch_add_explicit(&idle->counts, IDLE_SEARCHER, seq_cst);
 }

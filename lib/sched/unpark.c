@@ -28,7 +28,8 @@ static bool worker_comes_back(struct idle *idle, uint64_t sequence)
  */
 static void wake_second(struct idle *idle)
 {
-	if (atomic_load_explicit(&idle->waking, relaxed) && atomic_exchange_explicit(&idle->waking, false, relaxed))
+	if (atomic_load_explicit(&idle->second_wanted, relaxed) &&
+	    atomic_exchange_explicit(&idle->second_wanted, false, relaxed))
 		heddle__idle_wake_another(idle);
 }
 
@@ -51,7 +52,7 @@ void heddle__idle_wake_soon(struct idle *idle, uint64_t sequence, bool from_outs
 			return;
 		heddle__oversubscription_note_submitter(&idle->oversubscription);
 		if (wants_second(idle))
-			atomic_store_explicit(&idle->waking, true, relaxed);
+			atomic_store_explicit(&idle->second_wanted, true, relaxed);
 	}
 	heddle__idle_wake_one(idle);
 }

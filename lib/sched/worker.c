@@ -1,8 +1,8 @@
 /*
  * A worker's loop: it takes work from the source and the queue in turn, and with none, spins for a while and parks.
  *
- * This is the worker's half of the protocol in idle.h. A worker stops searching in two ways, in stop_searching() and in
- * park(). Each first takes it off the count of searchers, and then looks for work that others may have left to it.
+ * This is the worker's half of the protocol in idle.h. Both stop_searching() and park() first take the worker off the
+ * count of searchers, and then look for work that others may have left to it.
  */
 #include "sched/worker.h"
 
@@ -138,8 +138,11 @@ int heddle_worker_index(void)
 static bool run_source(struct worker *worker, int64_t now_ns)
 {
 	struct source *const source = scheduler_source(worker->scheduler);
+	const bool ran = source->methods->run(source, worker, now_ns);
 
-	return source->methods->run(source, worker, now_ns);
+	/* Even without a task, it may have been busy with a callback. */
+	worker_become_free(worker);
+	return ran;
 }
 
 static NEVER_INLINE bool run_source_if_due(struct worker *worker, int64_t due_ns)
@@ -154,8 +157,7 @@ static size_t measure_queue(void *queue)
 	return queue_size(queue);
 }
 
-/* A job that is more than a body and an argument. */
-static ALWAYS_INLINE void run_full_job(struct worker *worker, const struct job *job)
+static ALWAYS_INLINE void prefetch_and_run(struct worker *worker, const struct job *job)
 {
 	struct scheduler *const scheduler = worker->scheduler;
 
@@ -182,7 +184,7 @@ static ALWAYS_INLINE bool run_queued_job(struct scheduler *scheduler, struct wor
 	if (unlikely(atomic_load_explicit(scheduler->dequeue_interest, seq_cst)))
 		scheduler->owner->dequeued(scheduler);
 	PAUSE("dequeued");
-	run_full_job(worker, &job);
+	prefetch_and_run(worker, &job);
 	if (unlikely(--worker->idle.pacing.countdown < 0))
 		heddle__idle_pace(&scheduler->idle, &worker->idle.pacing, measure_queue, &scheduler->queue);
 	return true;
@@ -193,6 +195,11 @@ static bool has_news(struct idle_state *state)
 	struct worker *const worker = worker_of_idle_state(state);
 
 	return queue_ready(&worker->scheduler->queue) || missed_a_change(worker);
+}
+
+static bool has_any_job(struct idle_state *state)
+{
+	return queue_size(&worker_of_idle_state(state)->scheduler->queue);
 }
 
 static bool next_sequence(struct idle_state *state, uint64_t *sequence)
@@ -246,8 +253,8 @@ static void park(struct worker *worker, int64_t deadline_ns)
 	if (!sleeps)
 		await_publication(worker);
 	state->now_ns = clock_now();
-	/* The source's next task will need another leader. Waking one now, while there is time, keeps that off this
-	 * one's path. */
+	/* The leader woke early and will run a timer. Waking the next leader now keeps that system call from delaying
+	 * it. */
 	if (sleeps && heddle__idle_woke_early(idle, state) && source_count(scheduler_source(scheduler)) > 1) {
 		stop_searching(worker, false);
 		begin_searching(worker);
@@ -268,7 +275,7 @@ static bool serve_source_early(struct worker *worker, int64_t now_ns)
 /* Returns true when there may be something to do, or false if the worker has retired. */
 static NEVER_INLINE bool idle(struct worker *worker)
 {
-	static const struct work_probe probe = {has_news, next_sequence, has_more};
+	static const struct work_probe probe = {has_news, has_any_job, next_sequence, has_more};
 	struct scheduler *const scheduler = worker->scheduler;
 	struct idle_state *const state = &worker->idle;
 
@@ -318,6 +325,7 @@ void heddle__worker_run(struct worker *worker)
 	bool source_ran = false;
 
 	worker->working = true;
+	/* One behind, so that it consults the owner before it takes a job. */
 	worker->changes_seen = atomic_load_explicit(&scheduler->changes, relaxed) - 1;
 	if (worker->has_first)
 		run_first(worker);

@@ -4,7 +4,8 @@
  *
  * Two kinds of thread count on a worker that has nothing to do. While it is `searching`, those who add work wake nobody
  * (see idle.h). While it is `free`, an owner that tracks the load admits a task for it. It must stop being both before
- * it runs any user code.
+ * it runs any user code. The exception is `on_worker_start`: a new worker is free, since it was started for waiting
+ * work.
  */
 #pragma once
 
@@ -62,7 +63,7 @@ void heddle__worker_run(struct worker *worker);
 /* For a thread that user code has ended: takes the job that the worker had and did not finish, if any. */
 bool heddle__worker_take_unfinished(struct worker *worker, struct job *job);
 
-/* The worker has found work that is not from the queue. It makes sure that someone else sees to any other. */
+/* The worker is about to run user code that is not a queued job. It makes sure that someone else sees to other work. */
 void heddle__worker_become_busy(struct worker *worker);
 
 static inline void worker_become_free(struct worker *worker)

@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 
-/* The bottoms of the stack. While it is STACK_EMPTY, a signal has been given and no taker has run out since. */
+/* The bottoms of the stack. */
+#define DISARMED STACK_EMPTY	       /* a signal has been given, and no taker has run out since */
 #define ARMED STACK_SLEEPING	       /* the next push signals the event */
 #define ARMED_POLLED STACK_USER_BOTTOM /* and the descriptor */
 
@@ -121,7 +122,7 @@ static bool gather(struct heddle_completions *completions, enum stack_bottom bot
 static void arm(struct heddle_completions *completions)
 {
 	atomic_fetch_add_explicit(&completions->references, 1, relaxed);
-	if (!stack_change_bottom(&completions->ended, STACK_EMPTY, completions->polled ? ARMED_POLLED : ARMED))
+	if (!stack_change_bottom(&completions->ended, DISARMED, completions->polled ? ARMED_POLLED : ARMED))
 		atomic_fetch_sub_explicit(&completions->references, 1, relaxed);
 }
 
@@ -131,7 +132,7 @@ static bool refill(struct heddle_completions *completions)
 	if (!stack_top(&completions->ended))
 		arm(completions);
 	if (!is_stack_bottom(stack_top(&completions->ended))) {
-		gather(completions, STACK_EMPTY);
+		gather(completions, DISARMED);
 		return true;
 	}
 	/* A signal that is not written yet makes the descriptor readable later, and the take that follows reads it. */
@@ -200,7 +201,8 @@ int heddle_completions_take(struct heddle_completions *completions, struct heddl
 	return result == -ETIMEDOUT ? 0 : result;
 }
 
-/* Until the descriptor is asked for, pushers do not write to it. If the queue is not armed now, one should have. */
+/* Until the descriptor is asked for, pushers do not write to it. If the queue is not armed, one has skipped it already.
+ */
 static void start_polling(struct heddle_completions *completions)
 {
 	completions->polled = true;

@@ -24,7 +24,7 @@ struct heddle_completions {
 	 * pusher that has to signal: once its future is on the stack, that can be taken and the queue destroyed.
 	 */
 	CACHE_ALIGNED atomic_size_t references;
-	atomic_bool spins; /* takers may spin, if waiters for the future that was tied last may */
+	atomic_bool spins; /* whether takers may spin, copied from the future that was tied last */
 	struct lock lock;
 	bool polled;	      /* under the lock: the descriptor has been asked for */
 	unsigned signals;     /* under the lock: written to the descriptor or about to be, and not read back */

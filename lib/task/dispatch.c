@@ -18,7 +18,7 @@ bool heddle__job_is_stale(const struct job *job)
 size_t heddle__job_drop(struct executor *executor, const struct job *job, const struct ending *ending)
 {
 	if (job_is_of_future(job))
-		return heddle__future_drop_held(job->task.arg, ending);
+		return heddle__future_drop_kept(job->task.arg, ending);
 	if (!job->task.run)
 		return job_methods(job)->drop(job, ending);
 	task_drop(&(struct run){.executor = executor, .task = &job->task, .stamp = job->note}, NULL, ending);

@@ -38,7 +38,7 @@ static ALWAYS_INLINE void task_run(struct executor *executor, struct runner *run
 static ALWAYS_INLINE void job_run(struct executor *executor, struct runner *runner, const struct job *job)
 {
 	if (job_is_of_future(job))
-		heddle__future_run_held(runner, job->task.arg);
+		heddle__future_run_kept(runner, job->task.arg);
 	else if (!job->task.run)
 		job_methods(job)->run(runner, job);
 	else if (task_expired(&job->task, (int64_t)job->note))

@@ -12,8 +12,7 @@
 struct executor;
 
 struct executor_methods {
-	/* Keeps the pool from terminating until `unhold`, which must follow. Returns false if it has begun to already.
-	 */
+	/* Keeps the pool from terminating, or returns false if it has begun to. `unhold` must follow in both cases. */
 	bool (*hold)(struct executor *executor);
 	/* May terminate the pool, and so run its hook. */
 	void (*unhold)(struct executor *executor);
@@ -35,7 +34,7 @@ struct executor {
 	const struct executor_methods *methods;
 	struct heddle_config config; /* as at creation; the pool keeps the settings that can change */
 
-	/* To the memory alone: the creator's, and those of strands and continuations, which may outlive the pool. */
+	/* These keep only the memory: the creator's, and one for each strand, continuation and unfinished cancel. */
 	CACHE_ALIGNED atomic_size_t references;
 	struct counters counters;
 };
@@ -84,7 +83,7 @@ static inline void executor_allow_spinning(struct executor *executor, bool allow
 		atomic_store_explicit(&executor->may_spin, allowed, relaxed);
 }
 
-/* `error` is -EAGAIN for a full pool only if `full`; a thread factory may return it too. */
+/* `full` says that the pool had no room. `error` cannot tell, because a thread factory may return -EAGAIN too. */
 static inline void executor_count_refusal(struct executor *executor, uint64_t id, int error, bool full)
 {
 	const enum refusal other = error == -ESHUTDOWN ? REFUSED_SHUTDOWN : REFUSED_RESOURCE;

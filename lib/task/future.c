@@ -23,6 +23,7 @@ static NEVER_INLINE void cancel_if_unobserved(struct heddle_future *termination)
 {
 	futex_lock(&termination->interrupt.lock);
 
+	/* The two references are the caller's, and that of the list which it waits in. */
 	const bool unobserved =
 		!termination->dependents && atomic_load_explicit(&termination->references, relaxed) == 2;
 
@@ -45,7 +46,7 @@ void heddle_future_release(struct heddle_future *future)
 		atomic_store_explicit(&future->references, 1, relaxed);
 		heddle__future_drop(NULL, future, &heddle__cancelled);
 	} else if (future->kind == FUTURE_SCHEDULED) {
-		/* It has most often been cancelled, by this thread, which therefore has it in its cache. */
+		/* It has most often been cancelled, by this thread, which therefore has it in its CPU's cache. */
 		object_free(future);
 	} else {
 		object_free_remote(future);
@@ -63,7 +64,7 @@ static void start_continuation(struct heddle_future *future)
 	const int error = executor->methods->enqueue_accepted(executor, &job);
 
 	if (error)
-		heddle__future_drop_held(future, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
+		heddle__future_drop_kept(future, &(struct ending){.outcome = HEDDLE_DISCARDED, .status = error});
 	executor_release(executor);
 }
 
@@ -156,7 +157,7 @@ static ALWAYS_INLINE void run_started(struct runner *runner, struct heddle_futur
 	future_run_body(&run, runner, future, 0);
 }
 
-/* For the holder of a future that a canceller has claimed. The canceller needs the pool until the future has ended. */
+/* For the keeper of a future that a canceller has claimed. The canceller needs the pool until the future has ended. */
 static void let_go(struct heddle_future *future)
 {
 	if (unlikely(!future_has_ended(future))) {
@@ -170,7 +171,7 @@ static void let_go(struct heddle_future *future)
 	heddle_future_release(future);
 }
 
-bool heddle__future_drop_held(struct heddle_future *future, const struct ending *ending)
+bool heddle__future_drop_kept(struct heddle_future *future, const struct ending *ending)
 {
 	const bool claimed = future_claim(future, FUTURE_ENDING);
 
@@ -181,7 +182,7 @@ bool heddle__future_drop_held(struct heddle_future *future, const struct ending 
 	return claimed;
 }
 
-void heddle__future_run_held(struct runner *runner, struct heddle_future *future)
+void heddle__future_run_kept(struct runner *runner, struct heddle_future *future)
 {
 	object_prefetch(future);
 
@@ -249,7 +250,7 @@ static void end_cancelled(struct heddle_future *future)
 	/* The comparator reads arguments, and `done` may free this one. */
 	if (executor && executor->config.compare)
 		heddle__queue_withdraw(executor->queue, &future->handle);
-	/* The holder keeps its reference, and `done` may release the caller's. */
+	/* The keeper keeps its reference, and `done` may release the caller's. */
 	heddle__future_drop(NULL, heddle_future_retain(future), &heddle__cancelled);
 }
 

@@ -6,7 +6,7 @@
 #include <heddle/future.h>
 
 /*
- * Decorates a valid task and makes its future, with a reference for its holder and one for `caller` unless that is
+ * Decorates a valid task and makes its future, with a reference for its keeper and one for `caller` unless that is
  * NULL. Returns NULL, having counted the refusal, when out of memory.
  */
 static ALWAYS_INLINE struct heddle_future *future_for(struct executor *executor, enum future_kind kind,
@@ -35,20 +35,20 @@ static inline void future_take_back(struct heddle_future *future, struct heddle_
 	object_free(future);
 }
 
-/* Makes the job that holds a future. `flags` is 0 or JOB_ACCEPTED. */
+/* Makes the job that keeps a future. `flags` is 0 or JOB_ACCEPTED. */
 static ALWAYS_INLINE void future_job(struct job *job, struct heddle_future *future, unsigned flags)
 {
 	job_init(job, future->executor, JOB_OF_FUTURE | flags, future, future->task.priority, &future->handle);
 }
 
-/* Makes the future of a task that `holder` will run in turn with its others. Otherwise as future_for(). */
-static ALWAYS_INLINE struct heddle_future *future_for_serial(struct executor *executor, const struct job_object *holder,
+/* Makes the future of a task that `keeper` will run in turn with its others. Otherwise as future_for(). */
+static ALWAYS_INLINE struct heddle_future *future_for_serial(struct executor *executor, const struct job_object *keeper,
 							     struct heddle_task *task, struct heddle_future **caller)
 {
 	struct heddle_future *const future = future_for(executor, FUTURE_SERIAL, task, caller);
 
 	if (likely(future)) {
-		future->serial = holder;
+		future->serial = keeper;
 		future_set_stamp(future, stamp_task(executor, task));
 	}
 	return future;
@@ -76,9 +76,10 @@ static ALWAYS_INLINE void future_call_back(struct heddle_future *future, const s
 /* future_call_back(), then heddle__future_end(). Unless NULL, `runner` took the task and is free after it. */
 void heddle__future_drop(struct runner *runner, struct heddle_future *future, const struct ending *ending);
 
-/* For the holder of a waiting future: run or drop it unless it is cancelled, and let go of it. */
-void heddle__future_run_held(struct runner *runner, struct heddle_future *future);
-bool heddle__future_drop_held(struct heddle_future *future, const struct ending *ending);
+/* For the keeper of a waiting future: run or drop it unless it is cancelled, and let go of it. The drop returns false
+ * if it was cancelled. */
+void heddle__future_run_kept(struct runner *runner, struct heddle_future *future);
+bool heddle__future_drop_kept(struct heddle_future *future, const struct ending *ending);
 
 /* One run of a started future. */
 struct future_run {

@@ -1,13 +1,14 @@
 /*
- * A future, and every change of its state word. That word is also the event that its waiters sleep on.
+ * A future, and every change of its state word. That word is also the event that its waiters sleep on, so bit 0
+ * and the upper half belong to sync/event.h.
  *
  *   waiting -> started   a runner claims it                       future_claim()
  *   waiting -> ending    a canceller, or whoever drops it, does   future_claim(), future_request_cancel()
  *   started -> ending    the body has returned                    future_close()
- *   started -> waiting   its holder will run it again             future_reopen()
+ *   started -> waiting   its keeper will run it again             future_reopen()
  *   ending  -> ended     `done` has returned                      future_publish()
  *
- * Each claim is one compare-and-swap, so exactly one thread ends a future. Until then its holder, which is whatever has
+ * Each claim is one compare-and-swap, so exactly one thread ends a future. Until then its keeper, which is whatever has
  * it waiting (a job, a strand, a source of work), keeps its pool from terminating. A canceller does not look for the
  * job, so if the job is let go while the canceller is still at work, the pool is held on the canceller's behalf.
  */
@@ -22,7 +23,7 @@ enum future_flags {
 	FUTURE_STARTED = 2,
 	FUTURE_ENDING = 4,
 	FUTURE_ENDED = 8,
-	FUTURE_CANCELLED = 16,	 /* asked to be */
+	FUTURE_CANCELLED = 16,	 /* a cancel was requested */
 	FUTURE_DEPENDED_ON = 32, /* it may have dependents */
 	FUTURE_PINNED = 64,	 /* see future_pin() */
 	FUTURE_HOLDS_POOL = 128, /* its ender has a hold and a reference to drop */
@@ -36,12 +37,12 @@ enum future_flags {
 enum future_kind {
 	FUTURE_STANDALONE,   /* it has no pool, and its owner runs or completes it */
 	FUTURE_OPERATION,    /* the kernel runs it: it is born started, and every cancel raises its interrupt */
-	FUTURE_QUEUED,	     /* a job holds it */
+	FUTURE_QUEUED,	     /* a job keeps it */
 	FUTURE_RELAY,	     /* a dependent that ends as its parent does; the last kind that can have a sink */
 	FUTURE_TERMINATION,  /* a relay of a pool's termination, for a user to keep */
 	FUTURE_CONTINUATION, /* a dependent that gets a job when its parent ends */
-	FUTURE_SERIAL,	     /* an object holds it, which runs its tasks one at a time */
-	FUTURE_SCHEDULED,    /* a source of work holds it, and ends it when it is cancelled */
+	FUTURE_SERIAL,	     /* an object keeps it, which runs its tasks one at a time */
+	FUTURE_SCHEDULED,    /* a source of work keeps it, and ends it when it is cancelled */
 };
 
 /* Where a future goes once it has ended. The sink has a reference to the future. */
@@ -56,7 +57,7 @@ struct heddle_future {
 	uint8_t kind;
 	union {
 		bool has_parent;     /* under the lock: it is among the dependents of `parent` */
-		uint8_t holder_bits; /* of a scheduled future: its source's to use */
+		uint8_t keeper_bits; /* of a scheduled future: its source's to use */
 	};
 	uint16_t generation;
 	union {
@@ -72,11 +73,11 @@ struct heddle_future {
 	struct link *dependents;    /* under the lock */
 	_Atomic uint64_t
 		stamp; /* atomic, because a continuation gets it when it is queued, and may be cancelled then */
-	/* The source of a scheduled future may keep what it likes in the rest of the cached object. */
-	struct link link; /* in one list at a time: its parent's, its holder's or its sink's */
+	/* The source of a scheduled future reuses everything from here on. */
+	struct link link; /* in one list at a time: its parent's, its keeper's or its sink's */
 	union {
 		struct future_sink *sink;	    /* may be NULL */
-		const struct job_object *serial;    /* the holder, only to compare with */
+		const struct job_object *serial;    /* the keeper, only to compare with */
 		const struct executor *terminating; /* likewise */
 	};
 	union {
@@ -173,7 +174,7 @@ static inline struct heddle_result future_result(const struct heddle_future *fut
 				      state & FUTURE_ENDED ? future->status : 0};
 }
 
-/* A pool's future from before a fork will never end in the child. */
+/* A future from before a fork will never end in the child, unless it is standalone. */
 static inline bool future_inherited(const struct heddle_future *future)
 {
 	return generation_inherited(future->generation) && future->kind != FUTURE_STANDALONE &&
@@ -252,7 +253,8 @@ static inline bool future_flag_for_ender(struct heddle_future *future, enum futu
 
 /*
  * Lets a thread that has only the future use its pool, which a waiting future keeps alive. If this returns true the
- * future was waiting, and a claimer that calls future_await_unpin() waits for future_unpin(). That must follow anyway.
+ * future was waiting, and a claimer that calls future_await_unpin() waits for future_unpin(). Call that whatever this
+ * returns.
  */
 static inline bool future_pin(struct heddle_future *future)
 {

@@ -3,7 +3,7 @@
 
 #include "task/completions.h"
 
-/* Tells whether only the calling thread could end a future. A wait that polls is refused only the caller's own. */
+/* Tells whether only the calling thread could end a future. For a poll, only if that thread is running it. */
 static bool would_deadlock(const struct heddle_future *future, bool polls)
 {
 	if (!heddle__frame)

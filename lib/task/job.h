@@ -23,7 +23,8 @@ struct job_methods {
 	size_t (*drop)(const struct job *job, const struct ending *ending);
 	/* Tells whether someone else has run or ended the task. NULL if that cannot happen. */
 	bool (*is_stale)(const struct job *job);
-	/* For the comparator and the rejection policy: the task of a job that is neither stale nor withdrawn. */
+	/* For the comparator and the rejection policy: the task of a job that is neither stale nor withdrawn. A
+	 * strand's job has one only in a queue with a comparator. */
 	const struct heddle_task *(*task)(const struct job *job);
 };
 

@@ -79,7 +79,7 @@ static inline void runner_add_counts(struct runner *sum, const struct runner *ru
 	count_own(&sum->succeeded, read_count(&runner->succeeded));
 }
 
-/* Calls the method, unless `runner` is NULL or the task ran inside another, which will go on. */
+/* Calls `finishing`, unless `runner` is NULL or the task ran inside another, which will go on. */
 static ALWAYS_INLINE void runner_finishing(struct runner *runner)
 {
 	if (runner && heddle__frame == &runner->frame)

@@ -142,7 +142,7 @@ bool heddle__shard_publish(const struct timers *timers, struct timer_shard *shar
 	return shard_due(shard) < scheduler_due(pool_scheduler(timers->pool));
 }
 
-void heddle__timers_hurry(const struct timers *timers, const struct timer_shard *shard)
+void heddle__timers_bring_forward(const struct timers *timers, const struct timer_shard *shard)
 {
 	struct scheduler *const scheduler = pool_scheduler(timers->pool);
 

@@ -23,7 +23,7 @@ _Static_assert(offsetof(struct timer, node.sequence) == offsetof(struct heddle_f
 		       sizeof(struct timer) <= OBJECT_BYTES,
 	       "a timer fits its future");
 
-/* The future's `holder_bits` are the index of the timer's shard, above its enum heddle_repeat. */
+/* The future's `keeper_bits` are the index of the timer's shard, above its enum heddle_repeat. */
 #define REPEAT_BITS 2
 
 _Static_assert(HEDDLE_FIXED_DELAY < 1 << REPEAT_BITS && TIMER_MAX_SHARDS << REPEAT_BITS <= UINT8_MAX + 1, "both fit");
@@ -45,7 +45,7 @@ struct timers {
 	_Atomic uint64_t shards_in_use;
 	_Atomic(struct timer_shard *) shards[TIMER_MAX_SHARDS];
 	CACHE_ALIGNED struct lock taking; /* admits one worker at a time, so that timers leave in order */
-	struct lock sharing;		  /* covers `unshared`; taken before any shard's lock */
+	struct lock sharing;		  /* covers `unshared` and new shards; taken before any shard's lock */
 	size_t unshared;		  /* the part of the limit that no shard has */
 };
 
@@ -61,7 +61,7 @@ static inline struct heddle_future *future_of_node(struct timer_node *node)
 
 static inline enum heddle_repeat repeat_of(const struct heddle_future *future)
 {
-	return (enum heddle_repeat)(future->holder_bits & ((1 << REPEAT_BITS) - 1));
+	return (enum heddle_repeat)(future->keeper_bits & ((1 << REPEAT_BITS) - 1));
 }
 
 static inline struct timers *timers_of_source(struct source *source)
@@ -78,7 +78,7 @@ static inline struct timers *timers_of(struct heddle_pool *pool)
 
 static inline struct timer_shard *shard_of(const struct timers *timers, const struct heddle_future *future)
 {
-	return atomic_load_explicit(&timers->shards[future->holder_bits >> REPEAT_BITS], relaxed);
+	return atomic_load_explicit(&timers->shards[future->keeper_bits >> REPEAT_BITS], relaxed);
 }
 
 /* Visits the shards in use. */
@@ -109,7 +109,8 @@ static inline void shard_drop_live(struct timer_shard *shard)
 /* Gives the pool its timers unless another thread has. Returns them, or NULL when out of memory. */
 struct timers *heddle__timers_attach(struct heddle_pool *pool, const struct source_methods *methods);
 
-/* The source's `destroy`, `count` and `any`. The last takes each shard's lock, under which a scheduler reads `ctl`. */
+/* The source's `destroy`, `count` and `any`. The last takes each shard's lock, under which a thread that adds a timer
+ * reads `ctl`. */
 void heddle__timers_destroy(struct source *source);
 size_t heddle__timers_count(const struct source *source);
 bool heddle__timers_any(struct source *source);
@@ -120,9 +121,9 @@ int heddle__timers_add_shard(struct timers *timers, unsigned index);
 /* Gets a shard more of the limit. Returns false if the pool is at it. The caller does not have the shard's lock. */
 bool heddle__timers_allow_more(struct timers *timers, struct timer_shard *shard);
 
-/* After adding to a locked shard. Returns true if heddle__timers_hurry() must follow, outside the lock. */
+/* After adding to a locked shard. Returns true if heddle__timers_bring_forward() must follow, outside the lock. */
 bool heddle__shard_publish(const struct timers *timers, struct timer_shard *shard);
-void heddle__timers_hurry(const struct timers *timers, const struct timer_shard *shard);
+void heddle__timers_bring_forward(const struct timers *timers, const struct timer_shard *shard);
 
 /* Returns the earliest due timer, started; or else does some of the sorting that is due and returns NULL. */
 struct heddle_future *heddle__timers_take(struct timers *timers, int64_t now_ns);

@@ -22,7 +22,7 @@ static int64_t deadline_of(const struct heddle_future *future)
 
 /*
  * Puts a live timer in its locked shard and drops the lock, after which the timer and the pool may be gone. If it
- * returns true the pool is held instead, and notify_workers() must follow.
+ * returns true the pool is held instead, and announce_timer() must follow.
  */
 static ALWAYS_INLINE bool arm_and_unlock(struct timers *timers, struct timer_shard *shard, struct heddle_future *future,
 					 int64_t deadline_ns, int64_t now_ns)
@@ -41,9 +41,9 @@ static ALWAYS_INLINE bool arm_and_unlock(struct timers *timers, struct timer_sha
 	return must_notify;
 }
 
-static void notify_workers(const struct timers *timers, const struct timer_shard *shard)
+static void announce_timer(const struct timers *timers, const struct timer_shard *shard)
 {
-	heddle__timers_hurry(timers, shard);
+	heddle__timers_bring_forward(timers, shard);
 	if (source_lacks_worker(timers->pool))
 		heddle__start_needed_workers(timers->pool, 1);
 	heddle__pool_unhold(timers->pool);
@@ -150,7 +150,7 @@ static bool arm_again(struct runner *runner, struct heddle_future *future)
 	}
 	future_set_stamp(future, (future_stamp(future) & ~SAMPLE_MARK) | draw_sample(future->executor->sample_chance));
 	if (arm_and_unlock(timers, shard, future, time_after(from_ns, timer_of(future)->period_ns), now_ns))
-		notify_workers(timers, shard);
+		announce_timer(timers, shard);
 	return true;
 }
 
@@ -237,6 +237,9 @@ static bool claim_if_unwanted(struct timer_node *node, void *context)
 	struct heddle_future *const future = future_of_node(node);
 
 	timer_freeze(node, HEDDLE_FOREVER);
+	/* A worker may have started since the caller found none. */
+	if (sweep->everything && pool_state(sweep->pool) < HEDDLE_STOP && pool_workers(sweep->pool))
+		return false;
 	/* After a stop the timers are the stopper's, which may want them back. */
 	if (!sweep->everything &&
 	    (may_wait(sweep->pool, future, sweep->now_ns) || pool_state(sweep->pool) >= HEDDLE_STOP))
@@ -285,7 +288,7 @@ static ALWAYS_INLINE int lock_with_room(struct timers *timers, struct heddle_fut
 	const unsigned index = thread_number() & timers->shard_mask;
 	int error = 0;
 
-	future->holder_bits = (uint8_t)(index << REPEAT_BITS | repeat);
+	future->keeper_bits = (uint8_t)(index << REPEAT_BITS | repeat);
 	if (unlikely(!(atomic_load_explicit(&timers->shards_in_use, seq_cst) >> index & 1)))
 		error = heddle__timers_add_shard(timers, index);
 	if (error)
@@ -327,7 +330,7 @@ static ALWAYS_INLINE int schedule(struct heddle_pool *pool, const struct heddle_
 	struct heddle_task ours;
 	const bool repeats_well =
 		timing.repeat == HEDDLE_ONCE || ((unsigned)timing.repeat <= HEDDLE_FIXED_DELAY && timing.period_ns > 0);
-	int result = repeats_well && task_import(&ours, task, size) ? pool_check(pool) : -EINVAL;
+	int result = repeats_well ? pool_import_task(pool, &ours, task, size) : -EINVAL;
 
 	if (unlikely(result)) {
 		if (future)
@@ -354,7 +357,7 @@ static ALWAYS_INLINE int schedule(struct heddle_pool *pool, const struct heddle_
 	future_set_stamp(made, shard->last_stamp | draw_sample(made->executor->sample_chance));
 	shard_add_live(shard);
 	if (arm_and_unlock(timers, shard, made, timing.deadline_ns, timing.now_ns))
-		notify_workers(timers, shard);
+		announce_timer(timers, shard);
 	return 0;
 }
 
@@ -410,7 +413,7 @@ static NEVER_INLINE int reschedule_with_lock(struct heddle_future *future, int64
 
 	future_unpin(future);
 	if (result > 0)
-		notify_workers(timers_of_future(future), shard_of(timers_of_future(future), future));
+		announce_timer(timers_of_future(future), shard_of(timers_of_future(future), future));
 	return result < 0 ? result : 0;
 }
 

@@ -91,6 +91,45 @@ Test(timing, race_12_a_timer_arrives_as_a_taker_puts_the_due_time_back)
 	finish(scene);
 }
 
+static int starting_only_one(const pthread_attr_t *attr, void *(*entry)(void *), void *arg, void *started)
+{
+	if (!atomic_exchange((atomic_bool *)started, true))
+		return -pthread_create(&(pthread_t){0}, attr, entry, arg);
+	pause_at("factory");
+	return -EAGAIN;
+}
+
+Test(timing, race_12_a_taker_that_finds_no_timer_calls_the_thread_factory)
+{
+	struct heddle_config config = config_of(HEDDLE_QUEUE_HANDOFF, 1, 2);
+	struct job *timers = new_jobs(2), *task = new_jobs(1);
+	atomic_bool started = false;
+
+	freeze_clock();
+	config.start_thread = starting_only_one;
+	config.context = &started;
+	stage(config);
+	CHECK_OK(scheduling_soon(&timers[0]));
+	await_sleepers(1);
+	CHECK_OK(cancelling(&timers[0]));
+
+	struct trap *taker = set_trap("refresh", 1), *factory = set_trap("factory", 1);
+
+	advance(SECOND);
+	await_caught(taker);
+	CHECK_OK(scheduling_far(&timers[1]));
+
+	struct racer *producer = race_to("one_free", submitting, task);
+
+	open_trap(taker);
+	await_caught(factory);
+	CHECK_OK(resume(producer));
+	open_trap(factory);
+	ENDS(task, HEDDLE_SUCCEEDED);
+	/* The library asserts that no load is left. */
+	finish(scene);
+}
+
 Test(timing, race_12_the_leader_leaves_for_a_long_task)
 {
 	freeze_clock();

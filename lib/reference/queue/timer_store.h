@@ -18,7 +18,7 @@ static inline void timer_store_init(struct timer_store *store)
 
 static inline void timer_store_destroy(struct timer_store *store)
 {
-	free(store->heap.entries);
+	heap_destroy(&store->heap);
 }
 
 static inline int timer_store_fit(struct timer_store *store, size_t live)

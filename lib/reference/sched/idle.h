@@ -1,6 +1,7 @@
 /*
- * Idling in the reference build: workers wait on one condition variable, the leader with a timeout, and each submission
- * signals it while a sleeper is unclaimed. Nobody spins. The calls mean what they do in the native build.
+ * Idling in the reference build: the leader waits on one condition variable with a timeout, and the other workers on a
+ * second. Each submission signals one while a sleeper is unclaimed. Nobody spins. The calls mean what they do in the
+ * native build.
  */
 #pragma once
 
@@ -13,8 +14,8 @@ struct idle {
 	CACHE_ALIGNED pthread_mutex_t mutex; /* covers everything; the atomics may also be read without it */
 	pthread_cond_t others, leader;
 	atomic_uint unclaimed; /* parked workers that no wake is on its way to, the leader included */
-	unsigned wakes;	       /* wakes that no other worker has taken yet */
-	unsigned round;	       /* counts the wakes of all */
+	unsigned wakes;	       /* signals sent to `others` and not yet consumed */
+	unsigned round;	       /* counts the calls that wake all */
 	atomic_bool has_leader;
 	bool leader_woken;
 	const _Atomic int64_t *due_ns;
