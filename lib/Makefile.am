@@ -65,6 +65,7 @@ lib_native_sources = \
 	lib/queue/queue.c \
 	lib/queue/ring.c \
 	lib/queue/ring_remove.c \
+	lib/queue/ring_set.c \
 	lib/queue/timer_store.c \
 	lib/sched/alarm.c \
 	lib/sched/idle.c \

@@ -40,6 +40,7 @@ test_sources = \
 	tests/pool/thread_exit.c \
 	tests/pool/worked.c \
 	tests/queue/queue.c \
+	tests/queue/stealing.c \
 	tests/sched/worker.c \
 	tests/support/io.c \
 	tests/support/io.h \

@@ -20,6 +20,11 @@ enum heddle_queue {
 	HEDDLE_QUEUE_UNBOUNDED, /**< First in, first out; refuses only for lack of memory. */
 	HEDDLE_QUEUE_HANDOFF,	/**< Holds nothing; accepts only when a worker is waiting. */
 	HEDDLE_QUEUE_PRIORITY,	/**< Unbounded; least first, ties in arrival order. */
+	/**
+	 * A queue for each thread, from which idle workers take. There is no order between threads, but each thread's
+	 * tasks leave oldest first and none starves. It scales to many CPUs.
+	 */
+	HEDDLE_QUEUE_STEALING,
 };
 
 /** What becomes of a task that the pool has no room for. After shutdown all but the last return -ESHUTDOWN. */
@@ -86,7 +91,10 @@ struct heddle_config {
 	bool pin_workers;
 	/** Where tasks wait for a worker. */
 	enum heddle_queue queue;
-	/** Of a bounded queue, exactly. Memory is taken as the queue fills, not up front. */
+	/**
+	 * Of a bounded queue, exactly. A stealing queue may hold a quarter more, and with 0 has no bound. Memory is
+	 * taken as the queue fills, not up front.
+	 */
 	size_t capacity;
 	/** What becomes of a task that the pool has no room for. */
 	enum heddle_reject reject;
@@ -160,6 +168,7 @@ enum heddle_preset {
 	HEDDLE_PRESET_SINGLE,
 	HEDDLE_PRESET_CACHED,
 	HEDDLE_PRESET_SCHEDULED,
+	HEDDLE_PRESET_STEALING,
 };
 
 /** Fills `size` bytes of `config` with a preset. */
@@ -168,7 +177,7 @@ HEDDLE_API void heddle_config_preset_sized(struct heddle_config *config, size_t 
 /** See heddle_config_check(). */
 HEDDLE_API const char *heddle_config_check_sized(const struct heddle_config *config, size_t size);
 
-/** Returns a preset by its enumerator. `workers` counts for the fixed and scheduled ones. */
+/** Returns a preset by its enumerator. `workers` counts for the fixed, scheduled and stealing ones. */
 static inline struct heddle_config heddle_config_preset(enum heddle_preset preset, unsigned workers)
 {
 	struct heddle_config config;
@@ -205,6 +214,12 @@ static inline struct heddle_config heddle_config_cached(void)
 static inline struct heddle_config heddle_config_scheduled(unsigned workers)
 {
 	return heddle_config_preset(HEDDLE_PRESET_SCHEDULED, workers);
+}
+
+/** Exactly `workers` workers, or with 0 one per usable CPU, on a stealing queue with a capacity of 65,536. */
+static inline struct heddle_config heddle_config_stealing(unsigned workers)
+{
+	return heddle_config_preset(HEDDLE_PRESET_STEALING, workers);
 }
 
 /** Returns NULL for a valid configuration, or else a static sentence that names the bad field and says why. */

@@ -9,6 +9,12 @@
 #define RING_FIRST_SHIFT 9
 #endif
 
+/* A worker with work of its own still looks at the others' rings once in this many jobs. */
+#define FAIRNESS_PERIOD 64
+
+/* Each ring of a stealing queue may take its capacity divided by this, without a look at how full the others are. */
+#define STEALING_CREDIT_DIVISOR 512
+
 /* How many jobs a priority store has room for at first. */
 #define PRIORITY_FIRST_CAPACITY 1024
 

@@ -300,7 +300,7 @@ static int submit_chunk(struct call *call)
 	int error = 0;
 
 	for (size_t offset = 0; offset < chunk.count; offset++) {
-		queue_prefetch(pool_queue(bulk->pool), offset);
+		queue_prefetch(pool_queue(bulk->pool), producer_for(pool_scheduler(bulk->pool), false), offset);
 		make_job(bulk, call->submitted + offset, &jobs[offset]);
 	}
 	atomic_fetch_add_explicit(&bulk->references, chunk.count, relaxed);

@@ -98,7 +98,7 @@ static bool turn_is_over(struct heddle_pool *pool, const struct worker *worker, 
 	if (!count)
 		return false;
 	/* What waits in a priority queue may rank ahead of the strand's next task. */
-	if ((count >= TASKS_PER_TURN || pool_config(pool)->queue == HEDDLE_QUEUE_PRIORITY) &&
+	if ((count % TASKS_PER_TURN == 0 || pool_config(pool)->queue == HEDDLE_QUEUE_PRIORITY) &&
 	    queue_ready(pool_queue(pool)))
 		return true;
 
@@ -112,6 +112,7 @@ static bool give_way(struct heddle_strand *strand, struct worker *worker)
 {
 	const struct job job = job_for(strand, future_of_link(strand->ready));
 
+	queue_reader_yield(&worker->reader);
 	if (!heddle__enqueue_accepted(strand->pool, &job))
 		return true;
 	heddle__worker_become_busy(worker);
@@ -187,28 +188,27 @@ static bool is_full(struct heddle_strand *strand, size_t capacity)
 	return strand->submitted - strand->taken_seen >= capacity;
 }
 
-static int enqueue(struct heddle_strand *strand, struct heddle_future *first, bool *must_notify)
+static int enqueue(struct heddle_strand *strand, struct heddle_future *first, struct notice *notice)
 {
 	const struct job job = job_for(strand, first);
 
-	return heddle__enqueue_quietly(strand->pool, &job, 0, must_notify);
+	return heddle__enqueue_quietly(strand->pool, &job, 0, notice);
 }
 
 /* The job is queued under the strand's lock, so that no task is accepted behind a job that is then refused. */
 static int append(struct heddle_strand *strand, struct heddle_future *future, bool *full)
 {
 	struct heddle_pool *const pool = strand->pool;
-	const struct heddle_config *const config = pool_config(pool);
-	bool must_notify = false;
+	struct notice notice = {0};
 	int error = 0;
 
 	link_set_hint(&future->link);
 	lock_take(&strand->lock);
-	*full = config->queue == HEDDLE_QUEUE_BOUNDED && is_full(strand, config->capacity);
+	*full = is_full(strand, capacity_of(pool_config(pool)));
 	if (*full)
 		error = -EAGAIN;
 	else if (!strand->has_job)
-		error = enqueue(strand, future, &must_notify);
+		error = enqueue(strand, future, &notice);
 	if (!error) {
 		future->link.next = strand->arrivals;
 		strand->arrivals = &future->link;
@@ -216,8 +216,7 @@ static int append(struct heddle_strand *strand, struct heddle_future *future, bo
 		strand->has_job = true;
 	}
 	lock_drop(&strand->lock);
-	if (must_notify)
-		heddle__notify_workers(pool, 1);
+	notify_workers(pool, notice);
 	return error;
 }
 

@@ -2,13 +2,13 @@
 #include "pool/admission.h"
 
 #include "pool/threads.h"
+#include "task/job.h"
 
-void heddle__notify_workers(struct heddle_pool *pool, size_t count)
+void heddle__notify_workers(struct heddle_pool *pool, struct notice notice)
 {
 	PAUSE("notify");
-	heddle__idle_wake_soon(&pool->scheduler.idle, queue_last_sequence(pool_queue(pool)),
-			       !current_worker_of(&pool->scheduler));
-	start_wanted_workers(pool, count);
+	heddle__idle_wake_soon(&pool->scheduler.idle, notice.sequence, !current_worker_of(&pool->scheduler));
+	start_wanted_workers(pool, notice.jobs);
 	heddle__sampler_review();
 	heddle__pool_unhold(pool);
 }
@@ -51,13 +51,14 @@ int heddle__admit_unqueued(struct heddle_pool *pool)
 }
 
 static ALWAYS_INLINE long claim_and_publish(struct heddle_pool *pool, const struct job *jobs, size_t count,
-					    size_t limit, unsigned flags, bool *must_notify)
+					    size_t limit, unsigned flags, struct notice *notice)
 {
 	struct queue_claim claim;
 	const long taken =
-		queue_claim(pool_queue(pool), count, (struct claim_rules){limit, flags & ADMIT_LATE}, &claim);
+		heddle__queue_claim(pool_queue(pool), producer_for(&pool->scheduler, !job_may_be_evicted(jobs)), count,
+				    (struct claim_rules){limit, flags & ADMIT_LATE}, &claim);
 
-	*must_notify = taken > 0 && publish(pool, &claim, jobs, workers_wanted(pool));
+	*notice = taken > 0 ? publish(pool, &claim, jobs, (size_t)taken, workers_wanted(pool)) : (struct notice){0};
 	return taken;
 }
 
@@ -69,22 +70,21 @@ static size_t usable(const struct heddle_pool *pool, size_t slots, unsigned flag
 
 static long admit_to_queue(struct heddle_pool *pool, const struct job *jobs, size_t count, unsigned flags)
 {
-	const struct heddle_config *const config = pool_config(pool);
-	const size_t limit = config->queue == HEDDLE_QUEUE_BOUNDED ? usable(pool, config->capacity, flags) : SIZE_MAX;
-	bool must_notify;
-	const long taken = claim_and_publish(pool, jobs, count, limit, flags, &must_notify);
+	const size_t capacity = capacity_of(pool_config(pool));
+	const size_t limit = capacity == SIZE_MAX ? capacity : usable(pool, capacity, flags);
+	struct notice notice;
+	const long taken = claim_and_publish(pool, jobs, count, limit, flags, &notice);
 
-	if (must_notify)
-		heddle__notify_workers(pool, (size_t)taken);
+	notify_workers(pool, notice);
 	return taken;
 }
 
-int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, bool *must_notify)
+int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, struct notice *notice)
 {
 	if (pool->elastic)
 		atomic_fetch_add_explicit(&pool->load, 1, seq_cst);
 
-	const long taken = claim_and_publish(pool, job, 1, SIZE_MAX, flags, must_notify);
+	const long taken = claim_and_publish(pool, job, 1, SIZE_MAX, flags, notice);
 
 	if (likely(taken > 0))
 		return 0;
@@ -94,11 +94,10 @@ int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, uns
 
 int heddle__enqueue(struct heddle_pool *pool, const struct job *job, unsigned flags)
 {
-	bool must_notify;
-	const int error = heddle__enqueue_quietly(pool, job, flags, &must_notify);
+	struct notice notice;
+	const int error = heddle__enqueue_quietly(pool, job, flags, &notice);
 
-	if (must_notify)
-		heddle__notify_workers(pool, 1);
+	notify_workers(pool, notice);
 	return error;
 }
 

@@ -18,8 +18,20 @@ enum admit_flags {
 	ADMIT_NO_POLICY = 4,	 /* for heddle__offer() */
 };
 
-/* Wakes and starts the workers that `count` newly queued jobs need, and drops the hold that publish() took. */
-void heddle__notify_workers(struct heddle_pool *pool, size_t count);
+/* What the submitter of jobs that are now published still owes. */
+struct notice {
+	size_t jobs;	   /* 0 if it owes nothing; otherwise it holds the pool */
+	uint64_t sequence; /* of the last of them */
+};
+
+/* Wakes and starts the workers that the jobs need, and drops the hold. */
+void heddle__notify_workers(struct heddle_pool *pool, struct notice notice);
+
+static ALWAYS_INLINE void notify_workers(struct heddle_pool *pool, struct notice notice)
+{
+	if (unlikely(notice.jobs))
+		heddle__notify_workers(pool, notice);
+}
 
 static ALWAYS_INLINE bool is_running_at_core(const struct heddle_pool *pool)
 {
@@ -29,19 +41,20 @@ static ALWAYS_INLINE bool is_running_at_core(const struct heddle_pool *pool)
 }
 
 /*
- * Publishes claimed jobs, running no user code. If it returns true, the caller must call heddle__notify_workers(). This
- * is the submitter's half of the protocols in sched/idle.h and sizing.h; `wanted` is read after the claim too.
+ * Publishes `count` claimed jobs, running no user code. notify_workers() must follow. This is the submitter's half of
+ * the protocols in sched/idle.h and sizing.h; `wanted` is read after the claim too.
  */
-static ALWAYS_INLINE bool publish(struct heddle_pool *pool, const struct queue_claim *claim, const struct job *jobs,
-				  unsigned wanted)
+static ALWAYS_INLINE struct notice publish(struct heddle_pool *pool, const struct queue_claim *claim,
+					   const struct job *jobs, size_t count, unsigned wanted)
 {
-	const bool must_notify =
-		idle_needs_wake(&pool->scheduler.idle, queue_claimed_sequence(claim)) || pool_workers(pool) < wanted;
+	struct notice notice = {0, queue_claimed_sequence(pool_queue(pool), claim)};
 
-	if (unlikely(must_notify))
+	if (unlikely(idle_needs_wake(&pool->scheduler.idle, notice.sequence) || pool_workers(pool) < wanted)) {
+		notice.jobs = count;
 		pool_hold(pool);
+	}
 	queue_publish(pool_queue(pool), claim, jobs);
-	return must_notify;
+	return notice;
 }
 
 /* What heddle__admit() does nearly always, inline. Returns false, having done nothing, in any other case. */
@@ -52,10 +65,9 @@ static ALWAYS_INLINE bool admit_quickly(struct heddle_pool *pool, const struct j
 	/* A worker that has just gone idle has the cache lines that are needed here. Ask for them together. */
 	idle_prefetch(&pool->scheduler.idle);
 	if (unlikely(!is_running_at_core(pool) || pool->elastic || room_is_awaited(pool) ||
-		     !queue_try_claim(pool_queue(pool), &claim)))
+		     !queue_try_claim(pool_queue(pool), producer_for(&pool->scheduler, false), &claim)))
 		return false;
-	if (unlikely(publish(pool, &claim, job, pool_sizes(pool).minimum)))
-		heddle__notify_workers(pool, 1);
+	notify_workers(pool, publish(pool, &claim, job, 1, pool_sizes(pool).minimum));
 	return true;
 }
 
@@ -76,10 +88,9 @@ static ALWAYS_INLINE int admit_unqueued(struct heddle_pool *pool)
 /*
  * These queue a job whatever the capacity, and return 0, -ENOMEM or -ESHUTDOWN.
  *
- * heddle__enqueue_quietly() runs no user code, and so may be called under a lock. If it sets `must_notify`, call
- * heddle__notify_workers() afterwards. heddle__enqueue_accepted() is for a job that was accepted earlier, and gets in
- * until the pool has stopped or run dry.
+ * heddle__enqueue_quietly() runs no user code, and so may be called under a lock; notify_workers() must follow.
+ * heddle__enqueue_accepted() is for a job that was accepted earlier, and gets in until the pool has stopped or run dry.
  */
-int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, bool *must_notify);
+int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, struct notice *notice);
 int heddle__enqueue(struct heddle_pool *pool, const struct job *job, unsigned flags);
 int heddle__enqueue_accepted(struct heddle_pool *pool, const struct job *job);

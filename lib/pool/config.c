@@ -20,6 +20,10 @@ static struct heddle_config preset_config(enum heddle_preset preset, unsigned wo
 		config.core_workers = config.max_workers = heddle_usable_cpus();
 		config.queue = HEDDLE_QUEUE_BOUNDED;
 		return config;
+	case HEDDLE_PRESET_STEALING:
+		config.core_workers = config.max_workers = workers ? workers : heddle_usable_cpus();
+		config.queue = HEDDLE_QUEUE_STEALING;
+		return config;
 	case HEDDLE_PRESET_FIXED:
 		return config;
 	case HEDDLE_PRESET_SINGLE:
@@ -72,11 +76,12 @@ static const char *check_the_rest(const struct heddle_config *config)
 {
 	if (config->name && strnlen(config->name, HEDDLE_MAX_NAME + 1) > HEDDLE_MAX_NAME)
 		return "name must be at most 255 bytes long.";
-	if ((unsigned)config->queue > HEDDLE_QUEUE_PRIORITY)
+	if ((unsigned)config->queue > HEDDLE_QUEUE_STEALING)
 		return "queue is not a kind of queue.";
 	if (config->queue == HEDDLE_QUEUE_BOUNDED && !config->capacity)
 		return "capacity must be at least 1 for a bounded queue.";
-	if (config->queue == HEDDLE_QUEUE_BOUNDED && config->capacity > HEDDLE_MAX_CAPACITY)
+	if ((config->queue == HEDDLE_QUEUE_BOUNDED || config->queue == HEDDLE_QUEUE_STEALING) &&
+	    config->capacity > HEDDLE_MAX_CAPACITY)
 		return "capacity must be at most 1,073,741,824; an unbounded queue has no limit.";
 	if (config->compare && config->queue != HEDDLE_QUEUE_PRIORITY)
 		return "compare needs a priority queue.";

@@ -32,7 +32,7 @@ static int discard_oldest(struct heddle_pool *pool, const struct job *job)
 	const int error = heddle__enqueue(pool, job, 0);
 	struct job oldest;
 
-	if (!error && queue_size(pool_queue(pool)) > pool_config(pool)->capacity &&
+	if (!error && queue_occupancy(pool_queue(pool)) > pool_config(pool)->capacity &&
 	    heddle__queue_evict(pool_queue(pool), may_evict, &oldest)) {
 		shed_load(pool, 1);
 		heddle__job_drop(pool_executor(pool), &oldest, &discarded);
@@ -67,7 +67,7 @@ static int apply(struct heddle_pool *pool, const struct job *job, enum heddle_re
 		return -ESHUTDOWN;
 	else if (policy == HEDDLE_REJECT_CALLER_RUNS)
 		run_on_caller(executor, job);
-	else if (policy == HEDDLE_REJECT_DISCARD || executor->config.queue != HEDDLE_QUEUE_BOUNDED)
+	else if (policy == HEDDLE_REJECT_DISCARD || capacity_of(&executor->config) == SIZE_MAX)
 		heddle__job_drop(executor, job, &discarded);
 	else
 		return discard_oldest(pool, job);

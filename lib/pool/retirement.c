@@ -38,7 +38,8 @@ static bool stays_only_for_source(struct heddle_pool *pool)
 {
 	struct source *const source = scheduler_source(&pool->scheduler);
 
-	if (!source_count(source) || queue_size(pool_queue(pool)) || pool_workers(pool) > workers_for_load(pool, 1))
+	if (!source_count(source) || !queue_is_empty(pool_queue(pool)) ||
+	    pool_workers(pool) > workers_for_load(pool, 1))
 		return false;
 	/* Either the look that follows finds the source empty, or whoever empties it sees this. */
 	atomic_store_explicit(&pool->awaits_source, true, seq_cst);

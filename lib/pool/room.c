@@ -36,7 +36,7 @@ static bool is_worth_trying(struct heddle_pool *pool)
 	if (pool_config(pool)->queue == HEDDLE_QUEUE_HANDOFF)
 		return atomic_load_explicit(&pool->load, seq_cst) < max;
 	return ctl_workers(ctl) < max ||
-	       queue_size(pool_queue(pool)) <
+	       queue_occupancy(pool_queue(pool)) <
 		       min_size(atomic_load_explicit(&pool->wake_below, seq_cst), pool_config(pool)->capacity);
 }
 

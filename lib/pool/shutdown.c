@@ -35,8 +35,11 @@ void heddle_shutdown(struct heddle_pool *pool)
 /* Returns false once the queue is empty. */
 static bool unqueue(struct heddle_pool *pool, struct job *job)
 {
-	for (unsigned round = 0; !queue_pop(pool_queue(pool), job); round++) {
-		if (!queue_size(pool_queue(pool)))
+	struct queue_reader reader;
+
+	queue_reader_init(pool_queue(pool), &reader, 0);
+	for (unsigned round = 0; !queue_pop(pool_queue(pool), &reader, job); round++) {
+		if (queue_is_empty(pool_queue(pool)))
 			return false;
 		backoff_wait(round);
 	}

@@ -3,7 +3,7 @@
 
 unsigned heddle__workers_needed(struct heddle_pool *pool)
 {
-	const unsigned for_queue = queue_size(pool_queue(pool)) ? pool_sizes(pool).minimum : 0;
+	const unsigned for_queue = queue_is_empty(pool_queue(pool)) ? 0 : pool_sizes(pool).minimum;
 
 	if (for_queue && !pool->elastic)
 		return for_queue;

@@ -221,7 +221,7 @@ static int submit_some(struct heddle_pool *pool, const struct heddle_task *tasks
 	int error = 0, refusal = 0;
 
 	for (; made < count; made++) {
-		queue_prefetch(pool_queue(pool), made);
+		queue_prefetch(pool_queue(pool), producer_for(&pool->scheduler, false), made);
 		sized_import(&jobs[made].task, sizeof(jobs[made].task), task_at(tasks, size, made), size);
 		error = make_job(pool_executor(pool), &jobs[made], futures ? &futures[made] : NULL);
 		if (error)

@@ -50,7 +50,7 @@ void heddle__pool_check_drained(struct heddle_pool *pool)
 	const uint64_t ctl = pool_ctl(pool);
 
 	if (likely(ctl_state(ctl) == HEDDLE_RUNNING) || (ctl & CTL_DRAINED) || !queue_closed(pool_queue(pool)) ||
-	    queue_size(pool_queue(pool)) || source_any(scheduler_source(&pool->scheduler)))
+	    !queue_is_empty(pool_queue(pool)) || source_any(scheduler_source(&pool->scheduler)))
 		return;
 	if (!(atomic_fetch_or_explicit(&pool->ctl, CTL_DRAINED, seq_cst) & CTL_DRAINED))
 		scheduler_announce_change(&pool->scheduler);

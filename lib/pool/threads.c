@@ -249,7 +249,7 @@ int heddle__start_worker(struct heddle_pool *pool, const struct job *first, unsi
 	const int result = add_worker(pool, first, limit, latest);
 
 	/* Others may have queued work because they counted on this worker. */
-	if (result < 0 && (queue_size(pool_queue(pool)) || source_any(scheduler_source(&pool->scheduler))))
+	if (result < 0 && (!queue_is_empty(pool_queue(pool)) || source_any(scheduler_source(&pool->scheduler))))
 		heddle__start_needed_workers(pool, 1);
 	if (result)
 		heddle__pool_unhold(pool);

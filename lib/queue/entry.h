@@ -49,9 +49,26 @@ struct claim_rules {
 	bool late;    /* accept although the queue is closed, but not if it is sealed */
 };
 
+/* Where a job goes. A queue may put it in the shared FIFO whatever this says. */
+struct producer {
+	enum {
+		PRODUCER_SHARED,
+		PRODUCER_WORKER,   /* the local queue of the worker whose index is `number` */
+		PRODUCER_OUTSIDER, /* that of any other thread */
+	} kind;
+	unsigned number;
+};
+
+enum queue_order {
+	ORDER_ARRIVAL,	/* only the shared FIFO counts towards the capacity */
+	ORDER_PRIORITY, /* by priority or the comparator; it has no local queues */
+	ORDER_STEALING, /* all jobs go to local queues */
+};
+
 struct queue_shape {
-	size_t capacity;	 /* SIZE_MAX for none */
-	bool sorted;		 /* by priority or `compare`, not by arrival */
+	size_t capacity; /* SIZE_MAX for none */
+	enum queue_order order;
+	unsigned cpus;
 	job_compare_fn *compare; /* may be NULL */
 	void *context;
 };

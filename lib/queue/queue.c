@@ -1,4 +1,4 @@
-/* The locked half of the priority queue. See queue.h. */
+/* See queue.h. */
 #include "queue/queue.h"
 
 #include "os/clock.h"
@@ -9,13 +9,15 @@
 int heddle__queue_init(struct queue *queue, const struct queue_shape *shape)
 {
 	queue->store = NULL;
-	if (heddle__ring_init(&queue->ring, shape->capacity))
+	queue->capacity = shape->capacity;
+	queue->stealing = shape->order == ORDER_STEALING;
+	if (heddle__ring_set_init(&queue->rings, queue->stealing ? SIZE_MAX : shape->capacity, shape->cpus))
 		return -ENOMEM;
-	if (!shape->sorted)
+	if (shape->order != ORDER_PRIORITY)
 		return 0;
 	queue->store = aligned_alloc(alignof(struct queue_store), sizeof(struct queue_store));
 	if (!queue->store) {
-		heddle__ring_destroy(&queue->ring);
+		heddle__ring_set_destroy(&queue->rings);
 		return -ENOMEM;
 	}
 	lock_init(&queue->store->lock);
@@ -29,7 +31,42 @@ void heddle__queue_destroy(struct queue *queue)
 	if (queue->store)
 		heddle__priority_store_shrink(&queue->store->sorted);
 	free(queue->store);
-	heddle__ring_destroy(&queue->ring);
+	heddle__ring_set_destroy(&queue->rings);
+}
+
+/*
+ * How many more jobs a ring of a stealing queue may take. Counting all the rings for each job would cost more than the
+ * queue saves, so a short ring needs no count, and a long one gets credit for a few jobs after each.
+ */
+static size_t room_for(struct queue *queue, struct ring *ring, size_t wanted, size_t limit)
+{
+	const size_t credit = min_size(queue->capacity / STEALING_CREDIT_DIVISOR, INT32_MAX);
+	const size_t size = ring_size(ring);
+	size_t room = credit - size;
+
+	if (queue->capacity == SIZE_MAX)
+		room = SIZE_MAX;
+	else if (size + wanted > credit)
+		room = limit - min_size(queue_occupancy(queue), limit);
+	atomic_store_explicit(&ring->credit_end, ring_tail(ring) + min_size(room, credit) * RING_STEP, relaxed);
+	return room;
+}
+
+long heddle__queue_claim(struct queue *queue, struct producer producer, size_t wanted, struct claim_rules rules,
+			 struct queue_claim *claim)
+{
+	struct ring *ring = ring_for(queue, producer);
+
+	if (unlikely(!ring) && !(ring = heddle__ring_set_add(&queue->rings, ring_number(queue, producer))))
+		return -ENOMEM;
+	if (queue->stealing && (rules.limit != SIZE_MAX || queue->capacity == SIZE_MAX)) {
+		wanted = min_size(wanted, room_for(queue, ring, wanted, rules.limit));
+		rules.limit = wanted ? SIZE_MAX : 0;
+	}
+	claim->ring = ring;
+	if (rules.limit >= ring->capacity && ring_try_claim(ring, wanted, &claim->slots))
+		return (long)wanted;
+	return heddle__ring_claim(ring, wanted, rules, &claim->slots);
 }
 
 static void unlock_store(struct queue_store *store)
@@ -48,11 +85,11 @@ static void sort_arrivals(struct queue *queue)
 	struct queue_store *const store = queue->store;
 	struct job job;
 
-	for (size_t left = ring_size(&queue->ring); left && !heddle__priority_store_reserve(&store->sorted, 1);
+	for (size_t left = ring_size(&queue->rings.shared); left && !heddle__priority_store_reserve(&store->sorted, 1);
 	     left--) {
 		/* Published by the pop that follows, so that queue_size() misses none of the jobs in transit. */
 		atomic_store_explicit(&store->stored, store->sorted.count + 1, relaxed);
-		if (!ring_pop(&queue->ring, &job))
+		if (!ring_pop(&queue->rings.shared, &job))
 			break;
 		heddle__priority_store_push(&store->sorted, &job);
 	}
@@ -65,10 +102,10 @@ bool heddle__queue_pop_sorted(struct queue *queue, struct job *job)
 	if (!queue_ready(queue))
 		return false;
 	lock_take(&store->lock);
-	if (ring_ready(&queue->ring))
+	if (ring_ready(&queue->rings.shared))
 		sort_arrivals(queue);
 
-	const bool taken = heddle__priority_store_pop(&store->sorted, job) || ring_pop(&queue->ring, job);
+	const bool taken = heddle__priority_store_pop(&store->sorted, job) || ring_pop(&queue->rings.shared, job);
 
 	unlock_store(store);
 	return taken;
@@ -77,12 +114,14 @@ bool heddle__queue_pop_sorted(struct queue *queue, struct job *job)
 void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context)
 {
 	struct queue_store *const store = queue->store;
+	struct ring *ring;
 
 	if (store) {
 		lock_take(&store->lock);
 		heddle__priority_store_filter(&store->sorted, filter, context);
 	}
-	heddle__ring_filter(&queue->ring, filter, context);
+	FOR_EACH_RING (ring, &queue->rings)
+		heddle__ring_filter(ring, filter, context);
 	if (store)
 		unlock_store(store);
 }
@@ -90,18 +129,40 @@ void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *cont
 bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *context, struct job *job)
 {
 	struct queue_store *const store = queue->store;
+	struct ring *ring;
 
-	if (!store)
-		return heddle__ring_remove(&queue->ring, filter, context, job);
+	if (!store) {
+		FOR_EACH_RING (ring, &queue->rings)
+			if (ring_size(ring) && heddle__ring_remove(ring, filter, context, job))
+				return true;
+		return false;
+	}
 	lock_take(&store->lock);
 	/* So that the newest jobs are at an end of what is searched first. */
 	sort_arrivals(queue);
 
 	const bool removed = heddle__priority_store_remove(&store->sorted, filter, context, job) ||
-			     heddle__ring_remove(&queue->ring, filter, context, job);
+			     heddle__ring_remove(&queue->rings.shared, filter, context, job);
 
 	unlock_store(store);
 	return removed;
+}
+
+bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job)
+{
+	struct ring *ring, *longest = &queue->rings.shared;
+
+	if (!queue->stealing)
+		return heddle__ring_evict(longest, may_evict, job);
+	FOR_EACH_RING (ring, &queue->rings)
+		if (ring_size(ring) > ring_size(longest))
+			longest = ring;
+	if (heddle__ring_evict(longest, may_evict, job))
+		return true;
+	FOR_EACH_RING (ring, &queue->rings)
+		if (heddle__ring_evict(ring, may_evict, job))
+			return true;
+	return false;
 }
 
 void heddle__queue_withdraw(struct queue *queue, size_t *handle)
@@ -114,8 +175,11 @@ void heddle__queue_withdraw(struct queue *queue, size_t *handle)
 int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns)
 {
 	struct queue_store *const store = queue->store;
-	const int64_t again_ns = heddle__ring_trim(&queue->ring, now_ns);
+	int64_t again_ns = HEDDLE_FOREVER;
+	struct ring *ring;
 
+	FOR_EACH_RING (ring, &queue->rings)
+		again_ns = min_i64(again_ns, heddle__ring_trim(ring, now_ns));
 	/* The store keeps its memory for as long as the ring does. */
 	if (store && again_ns == HEDDLE_FOREVER) {
 		lock_take(&store->lock);

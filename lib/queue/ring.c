@@ -60,6 +60,7 @@ int heddle__ring_init(struct ring *ring, size_t capacity)
 	atomic_init(&ring->tail, FIRST_POSITION);
 	atomic_init(&ring->head, FIRST_POSITION);
 	atomic_init(&ring->head_seen, FIRST_POSITION);
+	atomic_init(&ring->credit_end, FIRST_POSITION);
 	for (unsigned level = 0; level < RING_LEVELS; level++) {
 		ring->levels[level].mask = ring_slots(level) - 1;
 		ring->levels[level].limit = capacity < ring_slots(level) ? capacity : ring_slots(level);
@@ -183,7 +184,7 @@ static void end_trim(struct ring *ring)
  * Consumers that collide again within a few jobs are running tasks so short that one does better alone, with the lines
  * to itself. So the pause doubles while that goes on, and shrinks again when collisions are a coincidence.
  */
-void heddle__ring_give_way(struct ring *ring)
+static void give_way(struct ring *ring)
 {
 	static THREAD_LOCAL struct {
 		uint64_t head; /* after the last pause */
@@ -207,10 +208,10 @@ bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided)
 {
 	for (;;) {
 		if (collided)
-			heddle__ring_give_way(ring);
+			give_way(ring);
 
 		uint64_t head = atomic_load_explicit(&ring->head, acquire);
-		const enum ring_attempt attempt = ring_try_pop(ring, head, false, job);
+		const enum ring_attempt attempt = ring_try_pop(ring, head, job);
 
 		if (attempt == RING_TAKEN)
 			return true;

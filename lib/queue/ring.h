@@ -54,6 +54,8 @@ struct slot {
 struct ring {
 	CACHE_ALIGNED _Atomic uint64_t tail;
 	_Atomic uint64_t head_seen; /* the position of a past head, which spares producers the consumers' line */
+	_Atomic uint64_t
+		credit_end; /* in a stealing queue: claims before this position need not count the other rings */
 	CACHE_ALIGNED _Atomic uint64_t head;
 	CACHE_ALIGNED size_t capacity;
 	struct ring_level {
@@ -89,7 +91,6 @@ void heddle__ring_destroy(struct ring *ring);
  * asks ring_size(), at least one sees the other.
  */
 long heddle__ring_claim(struct ring *ring, size_t wanted, struct claim_rules rules, struct ring_claim *claim);
-void heddle__ring_give_way(struct ring *ring);
 bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided);
 
 /* These do what the queue's calls of the same names do. They wait for producers that have claimed and not published. */
@@ -206,18 +207,15 @@ enum ring_attempt {
 	RING_COLLIDED,
 };
 
-/* A bare job is a body and an argument, and nothing else. With `only_bare`, any other job counts as not ready. */
-static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t head, bool only_bare, struct job *job)
+static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t head, struct job *job)
 {
 	const struct spot spot = ring_spot(ring, head);
 	/* Pairs with the release in slot_write(). */
 	const uint64_t tag = atomic_load_explicit(&spot.slot->tag, acquire);
 
-	if (unlikely((only_bare ? tag : tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
+	if (unlikely((tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
 		return RING_NOT_READY;
-	slot_read(spot.slot, only_bare ? 0 : tag, job);
-	if (only_bare && unlikely(!job->task.run))
-		return RING_NOT_READY;
+	slot_read(spot.slot, tag, job);
 	__builtin_prefetch((const char *)spot.slot + RING_AHEAD * sizeof(struct slot));
 	PAUSE("pop");
 	/* Releases the slot to producers, and is sequentially consistent for those who wait for room. */
@@ -230,19 +228,9 @@ static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t 
 static ALWAYS_INLINE bool ring_pop(struct ring *ring, struct job *job)
 {
 	/* Pairs with the releases of whoever moved the head to this level, or thawed it. */
-	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), false, job);
+	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), job);
 
 	return likely(attempt == RING_TAKEN) || heddle__ring_pop_slow(ring, job, attempt == RING_COLLIDED);
-}
-
-/* Takes the first job if it is bare and no rival is in the way. */
-static ALWAYS_INLINE bool ring_pop_bare(struct ring *ring, struct job *job)
-{
-	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), true, job);
-
-	if (unlikely(attempt == RING_COLLIDED))
-		heddle__ring_give_way(ring);
-	return attempt == RING_TAKEN;
 }
 
 /* A hint, wrong either way, that a pop would succeed. It stays off the producers' line. */
@@ -270,12 +258,23 @@ static inline const void *ring_upcoming(struct ring *ring)
 	return job.task.arg;
 }
 
+/* The sequence number of the first job, and that of the next to be claimed. */
+static inline uint64_t ring_head(struct ring *ring)
+{
+	return atomic_load_explicit(&ring->head, seq_cst) & -RING_STEP;
+}
+
+static inline uint64_t ring_tail(struct ring *ring)
+{
+	return atomic_load_explicit(&ring->tail, seq_cst) & -RING_STEP;
+}
+
 /* Claimed jobs count. */
 static inline size_t ring_size(struct ring *ring)
 {
-	const uint64_t head = atomic_load_explicit(&ring->head, seq_cst);
+	const uint64_t head = ring_head(ring);
 
-	return (size_t)ring_distance(head, atomic_load_explicit(&ring->tail, seq_cst));
+	return (size_t)ring_distance(head, ring_tail(ring));
 }
 
 static inline void ring_close(struct ring *ring, bool seal)

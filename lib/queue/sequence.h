@@ -6,6 +6,9 @@
 #define SEQUENCE_SHIFT 12
 #define SEQUENCE_STEP (UINT64_C(1) << SEQUENCE_SHIFT)
 
+/* What a job has in place of one if it is not in the shared FIFO. */
+#define NO_SEQUENCE UINT64_MAX
+
 static inline bool sequence_after(uint64_t sequence, uint64_t other)
 {
 	return (int64_t)(sequence - other) > 0;

@@ -99,7 +99,7 @@ static inline void idle_prefetch(const struct idle *idle)
 /* Tells whether the job with this number is the reserved one, or an earlier one that has been taken already. */
 static inline bool reservation_covers(uint64_t reservation, uint64_t sequence)
 {
-	return reservation && sequence_after(reservation, sequence);
+	return reservation && sequence != NO_SEQUENCE && sequence_after(reservation, sequence);
 }
 
 static inline bool idle_lacks_searcher(struct idle *idle, uint64_t sequence)

@@ -15,18 +15,27 @@ static void merge_workers(struct registry_entry *into, struct registry_entry *fr
 	count_own(&sum->idle.spin_ns, read_count(&worker->idle.spin_ns));
 }
 
+static enum queue_order order_of(enum heddle_queue queue)
+{
+	if (queue == HEDDLE_QUEUE_PRIORITY)
+		return ORDER_PRIORITY;
+	return queue == HEDDLE_QUEUE_STEALING ? ORDER_STEALING : ORDER_ARRIVAL;
+}
+
 int heddle__scheduler_init(struct scheduler *scheduler, const struct scheduler_setup *setup)
 {
 	const struct heddle_config *const config = setup->config;
-	const struct queue_shape shape = {.capacity =
-						  config->queue == HEDDLE_QUEUE_BOUNDED ? config->capacity : SIZE_MAX,
-					  .sorted = config->queue == HEDDLE_QUEUE_PRIORITY,
+	const struct queue_shape shape = {.capacity = capacity_of(config),
+					  .order = order_of(config->queue),
+					  .cpus = setup->cpus,
 					  .compare = config->compare ? heddle__job_compare : NULL,
 					  .context = &scheduler->executor};
 
 	if (heddle__queue_init(&scheduler->queue, &shape))
 		return -ENOMEM;
 	executor_init(&scheduler->executor, config, &scheduler->queue, setup->executor_methods);
+	scheduler->keeps_accepted = shape.order == ORDER_ARRIVAL && config->max_workers > 1;
+	scheduler->order = shape.order;
 	scheduler->reports_load = setup->reports_load;
 	scheduler->dequeue_interest = setup->dequeue_interest;
 	scheduler->owner = setup->owner;

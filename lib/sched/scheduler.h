@@ -36,6 +36,8 @@ struct scheduler {
 	/* Read for each task, and seldom written. */
 	CACHE_ALIGNED atomic_uint changes;
 	bool reports_load;		       /* constant */
+	bool keeps_accepted;		       /* constant: see producer_for() */
+	enum queue_order order;		       /* constant */
 	const atomic_size_t *dequeue_interest; /* constant */
 	const struct scheduler_owner *owner;   /* constant */
 	_Atomic(struct source *) source;       /* NULL until one is attached */

@@ -42,8 +42,11 @@ static NEVER_INLINE void stop_searching(struct worker *worker, bool found_job)
 	ASSERT(worker->searching);
 	PAUSE("found");
 	worker->searching = false;
+	/* Its reservation has not lapsed if the job is from another ring. */
+	if (!queue_took_shared(&scheduler->queue, &worker->reader))
+		idle_cancel_reservation(&scheduler->idle, &worker->idle);
 	if (heddle__idle_end_search(&scheduler->idle, &worker->idle, found_job) &&
-	    (queue_size(&scheduler->queue) || source_lacks_leader(scheduler)))
+	    (!queue_is_empty(&scheduler->queue) || source_lacks_leader(scheduler)))
 		heddle__idle_wake_one(&scheduler->idle);
 	worker->idle.since_ns = 0;
 	runner_note_pause(&worker->runner);
@@ -64,7 +67,7 @@ static void finishing(struct runner *runner)
 	struct worker *const worker = worker_of_runner(runner);
 
 	worker_become_free(worker);
-	if (!queue_ready(&worker->scheduler->queue))
+	if (!queue_ready_nearby(&worker->scheduler->queue, &worker->reader))
 		begin_searching(worker);
 }
 
@@ -86,6 +89,7 @@ struct worker *heddle__worker_new(struct scheduler *scheduler, bool busy)
 	worker->scheduler = scheduler;
 	worker->free = scheduler->reports_load && !busy;
 	worker->idle.index = entry->index;
+	queue_reader_init(&scheduler->queue, &worker->reader, entry->index);
 	return worker;
 }
 
@@ -152,9 +156,11 @@ static NEVER_INLINE bool run_source_if_due(struct worker *worker, int64_t due_ns
 	return now_ns >= due_ns && run_source(worker, now_ns);
 }
 
-static size_t measure_queue(void *queue)
+static size_t measure_queue(void *context)
 {
-	return queue_size(queue);
+	struct worker *const worker = context;
+
+	return queue_depth_nearby(&worker->scheduler->queue, &worker->reader);
 }
 
 static ALWAYS_INLINE void prefetch_and_run(struct worker *worker, const struct job *job)
@@ -163,7 +169,7 @@ static ALWAYS_INLINE void prefetch_and_run(struct worker *worker, const struct j
 
 	/* In a stream of futures each is still in its submitter's cache. A lone one is not worth the look ahead. */
 	if (job_is_of_future(job) && worker->idle.pacing.streaming) {
-		const void *const upcoming = queue_upcoming(&scheduler->queue);
+		const void *const upcoming = queue_upcoming(&worker->reader);
 
 		if (upcoming)
 			object_prefetch(upcoming);
@@ -175,7 +181,7 @@ static ALWAYS_INLINE bool run_queued_job(struct scheduler *scheduler, struct wor
 {
 	struct job job;
 
-	if (unlikely(!queue_pop(&scheduler->queue, &job)))
+	if (unlikely(!queue_pop(&scheduler->queue, &worker->reader, &job)))
 		return false;
 	/* The job was counted in the load when it was queued, and the worker now stands for it. */
 	worker->free = false;
@@ -186,7 +192,7 @@ static ALWAYS_INLINE bool run_queued_job(struct scheduler *scheduler, struct wor
 	PAUSE("dequeued");
 	prefetch_and_run(worker, &job);
 	if (unlikely(--worker->idle.pacing.countdown < 0))
-		heddle__idle_pace(&scheduler->idle, &worker->idle.pacing, measure_queue, &scheduler->queue);
+		heddle__idle_pace(&scheduler->idle, &worker->idle.pacing, measure_queue, worker);
 	return true;
 }
 
@@ -199,7 +205,7 @@ static bool has_news(struct idle_state *state)
 
 static bool has_any_job(struct idle_state *state)
 {
-	return queue_size(&worker_of_idle_state(state)->scheduler->queue);
+	return !queue_is_empty(&worker_of_idle_state(state)->scheduler->queue);
 }
 
 static bool next_sequence(struct idle_state *state, uint64_t *sequence)
@@ -207,14 +213,14 @@ static bool next_sequence(struct idle_state *state, uint64_t *sequence)
 	struct scheduler *const scheduler = worker_of_idle_state(state)->scheduler;
 
 	*sequence = queue_first_sequence(&scheduler->queue);
-	return scheduler->executor.config.queue != HEDDLE_QUEUE_PRIORITY && !source_lacks_leader(scheduler);
+	return scheduler->order == ORDER_ARRIVAL && !source_lacks_leader(scheduler);
 }
 
 static bool has_more(struct idle_state *state, uint64_t sequence)
 {
 	struct scheduler *const scheduler = worker_of_idle_state(state)->scheduler;
 
-	return sequence_after(queue_last_sequence(&scheduler->queue), sequence) || source_lacks_leader(scheduler);
+	return queue_has_more_than(&scheduler->queue, sequence) || source_lacks_leader(scheduler);
 }
 
 /* A producer has claimed a slot and not filled it yet. It has counted on this searcher, which therefore cannot park. */
@@ -222,8 +228,8 @@ static void await_publication(struct worker *worker)
 {
 	struct scheduler *const scheduler = worker->scheduler;
 
-	for (unsigned round = 0;
-	     !has_news(&worker->idle) && queue_size(&scheduler->queue) && !deadline_passed(scheduler_due(scheduler));
+	for (unsigned round = 0; !has_news(&worker->idle) && !queue_is_empty(&scheduler->queue) &&
+				 !deadline_passed(scheduler_due(scheduler));
 	     round++)
 		backoff_wait(round);
 }
@@ -240,7 +246,7 @@ static void park(struct worker *worker, int64_t deadline_ns)
 
 	/* The last look. Whoever adds work after it sees this worker as parked. */
 	const bool sleeps =
-		!queue_size(&scheduler->queue) && !missed_a_change(worker) && !source_lacks_leader(scheduler);
+		queue_is_empty(&scheduler->queue) && !missed_a_change(worker) && !source_lacks_leader(scheduler);
 
 	if (sleeps) {
 		PROBE(park, &scheduler->executor, atomic_load_explicit(&worker->number, relaxed));

@@ -20,6 +20,7 @@ struct worker {
 	bool working;	/* inside heddle__worker_run() */
 	bool has_first;
 	unsigned changes_seen;
+	struct queue_reader reader;
 	struct job first;
 	/* Parts of these are read by anyone. */
 	atomic_uint number; /* for people; 0 while the record has no thread */
@@ -42,6 +43,28 @@ static inline struct worker *current_worker_of(const struct scheduler *scheduler
 {
 	return heddle__runner && heddle__runner->executor == &scheduler->executor ? worker_of_runner(heddle__runner)
 										  : NULL;
+}
+
+/*
+ * Where the calling thread's job goes. One that was `accepted` earlier, such as a continuation, has no place in the
+ * order of arrival. So it stays with the worker that it was born on, unless it has a rank to keep or that is the only
+ * one.
+ */
+static ALWAYS_INLINE struct producer producer_for(const struct scheduler *scheduler, bool accepted)
+{
+	const struct producer shared = {PRODUCER_SHARED, 0};
+	const bool stealing = scheduler->order == ORDER_STEALING;
+
+	if (likely(!stealing) && !(accepted && scheduler->keeps_accepted))
+		return shared;
+
+	const struct worker *const worker = current_worker_of(scheduler);
+
+	/* A worker with a reservation is waiting for the shared FIFO's next job, and so needs no other to be woken for
+	 * it. */
+	if (worker)
+		return worker->idle.reservation.held ? shared : (struct producer){PRODUCER_WORKER, worker->entry.index};
+	return stealing ? (struct producer){PRODUCER_OUTSIDER, thread_number()} : shared;
 }
 
 /* Takes the record with the lowest free index. Unless `busy` it starts as free. Returns NULL when out of memory. */

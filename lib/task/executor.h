@@ -39,6 +39,14 @@ struct executor {
 	struct counters counters;
 };
 
+/* SIZE_MAX if the queue has no bound. */
+static inline size_t capacity_of(const struct heddle_config *config)
+{
+	const bool bounded = config->queue == HEDDLE_QUEUE_BOUNDED || config->queue == HEDDLE_QUEUE_STEALING;
+
+	return bounded && config->capacity ? config->capacity : SIZE_MAX;
+}
+
 /* `executor` is zeroed. What the pointers in `config` point to must last as long as it does. */
 static inline void executor_init(struct executor *executor, const struct heddle_config *config, struct queue *queue,
 				 const struct executor_methods *methods)

@@ -304,13 +304,14 @@ static int step(const char *name, int (*call)(void))
 	return result;
 }
 
-static void create(uint64_t seed)
+/* Returns whether the contract fixes where continuations and strands come in this pool's order; see QUEUE-9. */
+static bool create(uint64_t seed)
 {
 	struct heddle_config config = heddle_config_fixed(1 + below(&dice, 3));
 
 	config.core_workers = below(&dice, config.max_workers + 1);
 	config.keep_alive_ns = HOUR_NS;
-	config.queue = (enum heddle_queue)(seed % 4);
+	config.queue = (enum heddle_queue)(seed % 5);
 	config.capacity = 1 + below(&dice, 5);
 	config.compare = config.queue == HEDDLE_QUEUE_PRIORITY && one_in(&dice, 2) ? greatest_first : NULL;
 	config.reject = (enum heddle_reject)below(&dice, 4);
@@ -325,6 +326,8 @@ static void create(uint64_t seed)
 		abort();
 	printf("seed %" PRIu64 ": queue %d of %zu, core %u, max %u, policy %d, grow first %d\n", seed, config.queue,
 	       config.capacity, config.core_workers, config.max_workers, config.reject, config.grow_first);
+	return config.queue == HEDDLE_QUEUE_PRIORITY ||
+	       (config.queue != HEDDLE_QUEUE_STEALING && config.max_workers == 1);
 }
 
 #define CALL(function)              \
@@ -343,13 +346,15 @@ static void trace(uint64_t seed)
 		     CALL(resize),     CALL(set_reject)};
 
 	dice = seed;
-	create(seed);
+
+	const bool orders_all_work = create(seed);
+
 	for (unsigned number = 0; number < STEPS; number++) {
 		const unsigned index = number ? below(&dice, LENGTH(calls)) : 0;
 
 		if (number >= STEPS * 3 / 4 && one_in(&dice, 8))
 			step("shut_down", shut_down);
-		else
+		else if (orders_all_work || (calls[index].call != submit_to_strand && calls[index].call != follow))
 			step(calls[index].name, calls[index].call);
 	}
 	step("shut_down", shut_down);

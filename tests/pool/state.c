@@ -105,7 +105,7 @@ Test(state, STATE_3_a_bad_configuration_is_invalid_and_names_its_field)
 	CHECK_INVALID(base, keep_alive_ns, -1);
 	CHECK_INVALID(base, keep_alive_ns, INT64_MIN);
 	CHECK_INVALID(base, capacity, 0);
-	CHECK_INVALID(base, queue, HEDDLE_QUEUE_PRIORITY + 1);
+	CHECK_INVALID(base, queue, HEDDLE_QUEUE_STEALING + 1);
 	CHECK_INVALID(base, queue, -1);
 	CHECK_INVALID(base, reject, HEDDLE_REJECT_TAKEN);
 	CHECK_INVALID(base, reject, -1);

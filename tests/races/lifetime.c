@@ -67,9 +67,10 @@ Test(lifetime, race_02_a_canceller_outlasts_the_job)
 	}
 }
 
+/* To an earlier time, which needs the pool. */
 static int moving(void *job)
 {
-	return heddle_future_reschedule(((struct job *)job)->future, HOUR);
+	return heddle_future_reschedule(((struct job *)job)->future, HOUR / 2);
 }
 
 Test(lifetime, race_02_a_timer_is_being_moved_or_cancelled)

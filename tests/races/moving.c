@@ -58,7 +58,7 @@ static bool may_spin_after_search(int64_t idle_ns)
 	state.now_ns = frozen_ns();
 	state.since_ns = state.now_ns - idle_ns;
 	heddle__idle_begin_search(&watched, &state, 0);
-	heddle__idle_spin(&watched, &state, &(struct work_probe){.ready = never_ready});
+	heddle__idle_spin(&watched, &state, &(struct work_probe){.ready = never_ready, .has_job = never_ready});
 	heddle__idle_end_search(&watched, &state, false);
 	CHECK_EQ(watched.alarm.may_spin, idle_may_spin(&watched));
 	return idle_may_spin(&watched);

@@ -152,7 +152,7 @@ void choose_config(uint64_t *dice)
 	struct heddle_config config = heddle_config_fixed(1);
 
 	choose_sizes(dice, &config.core_workers, &config.max_workers);
-	config.queue = (enum heddle_queue)(life.plan.seed % 4);
+	config.queue = (enum heddle_queue)(life.plan.seed % 5);
 	config.capacity = any_size(dice, one_in(dice, 2) ? 4 : 18);
 	config.keep_alive_ns = choose_keep_alive(dice);
 	config.core_timeout = config.keep_alive_ns && one_in(dice, 3);

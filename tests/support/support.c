@@ -101,8 +101,8 @@ void name_case(const char *name)
 
 bool enter_queue(enum heddle_queue *queue, bool with_handoff)
 {
-	static const char *const names[] = {"bounded queue", "unbounded queue", "handoff queue", "priority queue",
-					    NULL};
+	static const char *const names[] = {"bounded queue",  "unbounded queue", "handoff queue",
+					    "priority queue", "stealing queue",	 NULL};
 
 	if (*queue == HEDDLE_QUEUE_HANDOFF && !with_handoff)
 		++*queue;

@@ -36,9 +36,10 @@ static void *submit_a_few(void *weights)
 	static int64_t time_ns = SECOND;
 
 	for (int task = 0; task < 10; task++) {
-		const uint64_t mark = sample_at(sampling_chance(HEDDLE_SAMPLING_SPARSE), time_ns += 37);
+		const uint64_t chance = sampling_chance(HEDDLE_SAMPLING_SPARSE);
 
-		*(uint64_t *)weights += mark ? sample_weight(mark) : 0;
+		time_ns += 37;
+		*(uint64_t *)weights += is_sampled(chance) ? sample_weight(heddle__sample(chance, time_ns)) : 0;
 	}
 	return NULL;
 }

@@ -150,9 +150,10 @@ Test(timer, TIMER_3_a_leader_that_takes_a_long_task_has_a_successor)
 	}
 }
 
+/* A handoff also starts one when a timer takes its last free worker; see pool/elastic.c. */
 Test(timer, TIMER_4_scheduling_adds_a_worker_only_below_core)
 {
-	FOR_EACH_QUEUE (queue) {
+	FOR_EACH_HOLDING_QUEUE (queue) {
 		for (unsigned core = 0; core <= 2; core += 2) {
 			struct heddle_pool *pool = create_pool(config_of(queue, core, 8));
 

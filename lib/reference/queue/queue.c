@@ -12,7 +12,7 @@
 
 int heddle__queue_init(struct queue *queue, const struct queue_shape *shape)
 {
-	*queue = (struct queue){.is_sorted = shape->sorted, .capacity = shape->capacity};
+	*queue = (struct queue){.is_sorted = shape->order == ORDER_PRIORITY, .capacity = shape->capacity};
 	lock_init(&queue->lock);
 	heddle__priority_store_init(&queue->sorted, shape);
 	return 0;
@@ -62,8 +62,10 @@ static int make_room(struct queue *queue, size_t size, size_t more)
 	return 0;
 }
 
-long heddle__queue_claim(struct queue *queue, size_t wanted, struct claim_rules rules, struct queue_claim *claim)
+long heddle__queue_claim(struct queue *queue, struct producer producer, size_t wanted, struct claim_rules rules,
+			 struct queue_claim *claim)
 {
+	(void)producer;
 	PAUSE("claim");
 	lock_take(&queue->lock);
 

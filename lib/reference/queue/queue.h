@@ -1,6 +1,6 @@
 /*
  * The queue of the reference build: a circular array, or the priority store, under one mutex. A claim takes the mutex
- * and its publication drops it. The calls mean what they do in the native build.
+ * and its publication drops it. It has no local queues. The calls mean what they do in the native build.
  */
 #pragma once
 
@@ -26,9 +26,14 @@ struct queue_claim {
 	size_t first, count;
 };
 
+struct queue_reader {
+	char unused;
+};
+
 int heddle__queue_init(struct queue *queue, const struct queue_shape *shape);
 void heddle__queue_destroy(struct queue *queue);
-long heddle__queue_claim(struct queue *queue, size_t wanted, struct claim_rules rules, struct queue_claim *claim);
+long heddle__queue_claim(struct queue *queue, struct producer producer, size_t wanted, struct claim_rules rules,
+			 struct queue_claim *claim);
 void heddle__queue_publish(struct queue *queue, const struct queue_claim *claim, const struct job *jobs);
 bool heddle__queue_pop(struct queue *queue, struct job *job);
 void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context);
@@ -37,36 +42,32 @@ bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct j
 void heddle__queue_withdraw(struct queue *queue, size_t *handle);
 int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
 
-#define queue_claim(...) heddle__queue_claim(__VA_ARGS__)
-#define queue_try_claim(queue, claim) \
-	(heddle__queue_claim(queue, 1, (struct claim_rules){.limit = (queue)->capacity}, claim) > 0)
+#define queue_try_claim(queue, producer, claim) \
+	(heddle__queue_claim(queue, producer, 1, (struct claim_rules){.limit = (queue)->capacity}, claim) > 0)
 #define queue_publish heddle__queue_publish
-#define queue_pop heddle__queue_pop
-/* Beside the lock, a second way to pop would save nothing. */
-#define queue_pop_bare(queue, job) false
+#define queue_pop(queue, reader, job) ((void)(reader), heddle__queue_pop(queue, job))
 
 static inline size_t queue_size(struct queue *queue)
 {
 	return atomic_load_explicit(&queue->size, seq_cst);
 }
 
-static inline bool queue_ready(struct queue *queue)
-{
-	return queue_size(queue);
-}
+#define queue_is_empty(queue) (!queue_size(queue))
+#define queue_count(queue, enough) queue_size(queue)
+#define queue_occupancy queue_size
+#define queue_ready(queue) (queue_size(queue) != 0)
+#define queue_ready_nearby(queue, reader) queue_ready(queue)
+#define queue_depth_nearby(queue, reader) queue_size(queue)
+#define queue_reader_init(queue, reader, worker_index) ((void)0)
+#define queue_reader_yield(reader) ((void)0)
+#define queue_upcoming(reader) NULL
+#define queue_prefetch(queue, producer, index) ((void)0)
 
-static inline const void *queue_upcoming(struct queue *queue)
-{
-	(void)queue;
-	return NULL;
-}
-
-#define queue_prefetch(queue, index) ((void)0)
-
-/* No worker makes a reservation here, so every job has the same sequence number. */
-#define queue_first_sequence(queue) UINT64_C(0)
-#define queue_last_sequence(queue) UINT64_C(0)
-#define queue_claimed_sequence(claim) UINT64_C(0)
+/* No worker makes a reservation here, so no job needs a sequence number. */
+#define queue_first_sequence(queue) NO_SEQUENCE
+#define queue_claimed_sequence(queue, claim) NO_SEQUENCE
+#define queue_has_more_than(queue, sequence) ((void)(sequence), queue_ready(queue))
+#define queue_took_shared(queue, reader) true
 
 static inline void queue_close(struct queue *queue, bool seal)
 {

@@ -77,6 +77,8 @@ static inline void heddle__idle_begin_search(struct idle *idle, struct idle_stat
 	(void)state;
 }
 
+#define idle_cancel_reservation(idle, state) ((void)0)
+
 static inline bool heddle__idle_end_search(struct idle *idle, struct idle_state *state, bool found_task)
 {
 	(void)state;

@@ -1,0 +1,156 @@
+/* See ring_set.h. */
+#include "queue/ring_set.h"
+
+#include <stdlib.h>
+
+int heddle__ring_set_init(struct ring_set *set, size_t capacity, unsigned cpus)
+{
+	memset(set, 0, sizeof(*set));
+	lock_init(&set->lock);
+	while (set->mask + 1 < min_size(2 * (size_t)cpus, RING_GROUP))
+		set->mask = 2 * set->mask + 1;
+	atomic_init(&set->rings[SHARED_RING], &set->shared);
+	atomic_init(&set->in_use[OUTSIDERS_RINGS], 1);
+	return heddle__ring_init(&set->shared, capacity);
+}
+
+void heddle__ring_set_destroy(struct ring_set *set)
+{
+	struct ring *ring;
+
+	FOR_EACH_RING (ring, set) {
+		heddle__ring_destroy(ring);
+		if (ring != &set->shared)
+			free(ring);
+	}
+}
+
+static struct ring *new_ring(const struct ring_set *set)
+{
+	struct ring *const ring = aligned_alloc(alignof(struct ring), sizeof(*ring));
+
+	if (!ring || heddle__ring_init(ring, SIZE_MAX)) {
+		free(ring);
+		return NULL;
+	}
+	if (set->closed)
+		ring_close(ring, set->sealed);
+	return ring;
+}
+
+struct ring *heddle__ring_set_add(struct ring_set *set, unsigned number)
+{
+	lock_take(&set->lock);
+
+	struct ring *ring = ring_set_find(set, number);
+
+	if (!ring && (ring = new_ring(set))) {
+		atomic_store_explicit(&set->rings[number], ring, relaxed);
+		atomic_fetch_or_explicit(&set->in_use[number / RING_GROUP], UINT64_C(1) << number % RING_GROUP,
+					 seq_cst);
+	}
+	lock_drop(&set->lock);
+	return ring;
+}
+
+void heddle__ring_set_close(struct ring_set *set, bool seal)
+{
+	struct ring *ring;
+
+	lock_take(&set->lock);
+	set->closed = true;
+	set->sealed |= seal;
+	FOR_EACH_RING (ring, set)
+		if (ring != &set->shared)
+			ring_close(ring, seal);
+	ring_close(&set->shared, seal);
+	lock_drop(&set->lock);
+}
+
+static bool pop_from(struct ring *ring, struct ring_reader *reader, struct job *job)
+{
+	if (!ring || !ring_ready(ring) || !ring_pop(ring, job))
+		return false;
+	reader->last = ring;
+	return true;
+}
+
+/* Tries up to `tries` rings of a group, from the reader's cursor on, and leaves that at the ring which had a job. */
+static bool steal(struct ring_set *set, struct ring_reader *reader, enum ring_group group, unsigned tries,
+		  struct job *job)
+{
+	unsigned char *const cursor = &reader->cursors[group];
+
+	for (uint64_t left = rings_in_use(set, group); left && tries--;) {
+		const uint64_t ahead = left >> *cursor << *cursor;
+		const unsigned bit = (unsigned)__builtin_ctzll(ahead ? ahead : left);
+
+		*cursor = (unsigned char)bit;
+		if (pop_from(ring_at(set, group * RING_GROUP + bit), reader, job))
+			return true;
+		*cursor = (bit + 1) % RING_GROUP;
+		left &= ~(UINT64_C(1) << bit);
+	}
+	return false;
+}
+
+static bool steal_from_next(struct ring_set *set, struct ring_reader *reader, enum ring_group group, struct job *job)
+{
+	reader->cursors[group] = (reader->cursors[group] + 1) % RING_GROUP;
+	return steal(set, reader, group, RING_GROUP, job);
+}
+
+/*
+ * A worker takes jobs from its own ring and from outsiders in turn, and steals from other workers when it finds
+ * neither. It keeps to a ring that has had a job, which is in its cache. So that no ring starves, now and then it moves
+ * on.
+ */
+bool heddle__ring_set_pop(struct ring_set *set, struct ring_reader *reader, struct job *job)
+{
+	const unsigned pops = reader->pops++ % FAIRNESS_PERIOD;
+
+	if (unlikely(pops < 2) && ((!pops && steal_from_next(set, reader, OUTSIDERS_RINGS, job)) ||
+				   steal_from_next(set, reader, WORKERS_RINGS, job)))
+		return true;
+	return (pops % 2 && steal(set, reader, OUTSIDERS_RINGS, 1, job)) ||
+	       pop_from(ring_set_find(set, reader->own), reader, job) ||
+	       steal(set, reader, OUTSIDERS_RINGS, RING_GROUP, job) ||
+	       steal(set, reader, WORKERS_RINGS, RING_GROUP, job);
+}
+
+bool heddle__local_rings_ready(struct ring_set *set)
+{
+	struct ring *ring;
+
+	FOR_EACH_RING (ring, set)
+		if (ring != &set->shared && ring_ready(ring))
+			return true;
+	return false;
+}
+
+size_t heddle__local_rings_size(struct ring_set *set, size_t enough)
+{
+	struct ring *ring;
+	size_t size = 0;
+
+	FOR_EACH_RING (ring, set)
+		if (ring != &set->shared && (size += ring_size(ring)) >= enough)
+			break;
+	return size;
+}
+
+/* Reads every tail and then every head. Sums of positions wrap as positions do. */
+size_t heddle__ring_set_least_size(struct ring_set *set)
+{
+	struct ring *ring, *rings[RING_GROUPS * RING_GROUP];
+	uint64_t tails = 0, heads = 0;
+	size_t count = 0;
+
+	FOR_EACH_RING (ring, set) {
+		tails += ring_tail(ring);
+		rings[count++] = ring;
+	}
+	while (count--)
+		heads += ring_head(rings[count]);
+	return (size_t)max_i64(ring_distance(heads, tails), 0);
+}
