@@ -30,6 +30,7 @@ include lib/Makefile.am
 include tests/Makefile.am
 include tests/models/Makefile.am
 include tests/races/Makefile.am
+include tests/simulator/Makefile.am
 include bench/Makefile.am
 include examples/Makefile.am
 include tools/Makefile.am

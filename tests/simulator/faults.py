@@ -1,0 +1,56 @@
+"""The planted faults, which show that the simulator can fail. Each is one edit of a copy of lib/."""
+
+from dataclasses import dataclass
+
+from trees import Edit, replace
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    scene: str
+    description: str
+    edit: Edit
+
+
+def weaken(text: str, order: str, weaker: str = "relaxed") -> Edit:
+    """Changes the last `order` in `text`."""
+    return replace(text, weaker.join(text.rsplit(order, 1)))
+
+
+FAULTS = [
+    # Weakened orders
+    Fault("slot-unreleased", "unbounded", "A producer publishes a ring's slot without a release.",
+          weaken("| spot.lap, release);", "release")),
+    Fault("exit-unreleased", "unbounded", "A producer links a ring to the next without a release.",
+          weaken("at_level(from, to), release);", "release")),
+    Fault("parking-unordered", "waking", "A worker counts itself as parked outside the seq_cst order.",
+          weaken("IDLE_PARKED - IDLE_SEARCHER, seq_cst);", "seq_cst", "acq_rel")),
+    Fault("end-unreleased", "futures", "A future is marked as ended without a release.",
+          weaken("<< FUTURE_OUTCOME_SHIFT, seq_cst);", "seq_cst", "acquire")),
+    Fault("last-reference-unacquired", "futures", "The last owner frees a future without acquiring the others' use.",
+          weaken("&future->references, 1, acq_rel)", "acq_rel", "release")),
+    Fault("lock-unacquired", "strands", "A thread that has slept on a lock takes it without an acquire.",
+          weaken("WORD_CONTENDED, acquire)", "acquire")),
+    Fault("completion-unreleased", "completions", "A completion is pushed without a release.",
+          weaken("&top, &future->timer.link, seq_cst", "seq_cst", "acquire")),
+    Fault("cache-unreleased", "continuations", "A batch of cached futures passes between threads without a release.",
+          weaken("with_top(seen, crate), release", "release")),
+    # Broken protocols
+    Fault("no-last-look", "waking", "A worker parks without a last look at the queue.",
+          replace("sleeps = !queue_size(&pool->queue) && ", "sleeps = ")),
+    Fault("search-not-passed-on", "waking", "The last searcher takes a task, and wakes nobody for the next.",
+          replace("(queue_size(&pool->queue) || timers_lack_leader(pool)))", "timers_lack_leader(pool))")),
+    Fault("leader-not-replaced", "waking", "The leader takes a timer, and wakes nobody to wait for the next.",
+          replace("(queue_size(&pool->queue) || timers_lack_leader(pool)))", "queue_size(&pool->queue))")),
+    Fault("post-hides-jobs", "waking", "A spinner narrows its watch to one job, and does not look for later ones.",
+          replace("if (lookout->has_more(idler, place))", "if (false)")),
+    Fault("retires-blind", "retiring", "A worker gives up its count, and does not look for work afterwards.",
+          replace("CTL_WORKER - CTL_HOLD, workers_needed(pool),", "CTL_WORKER - CTL_HOLD, 0,")),
+    Fault("drained-before-closed", "shutdown", "A pool counts as drained while its queue still accepts tasks.",
+          replace(" || !queue_closed(&pool->queue) ||", " ||")),
+    Fault("cancel-ends-running-task", "futures", "A cancel ends a future whose task is running.",
+          replace("\tif (state & FUTURE_STARTED) {\n\t\tif (interrupt", "\tif (false) {\n\t\tif (interrupt")),
+    Fault("no-grace-period", "crowd", "Workers' records are freed without waiting for their readers.",
+          replace("\t\theddle__rcu_synchronize();", "")),
+]

@@ -1,0 +1,14 @@
+/* What the loads ask of a pool beyond the benchmarks' `subject`. heddle.c has Heddle's own, and plain.c the others'. */
+#pragma once
+
+#include "harness/subject.h"
+
+/* Runs `first` as a task, and `second` as another once that has ended. */
+void submit_then(task_fn *first, task_fn *second, void *arg);
+
+void *strand_create(void);
+void strand_submit(void *strand, task_fn *run, void *arg);
+
+/* Each timer is cancelled once, whether or not it has fired. */
+void *timeout_arm(task_fn *run, void *arg, int64_t delay_ns);
+void timeout_cancel(void *timer);

@@ -1,0 +1,64 @@
+/* Heddle under the loads, with a queue that never fills and otherwise its default settings. */
+#include "loads/extras.h"
+
+#include <heddle.h>
+
+static struct heddle_pool *pool;
+
+static void succeed(int error)
+{
+	if (error)
+		fail("a call returned %d", error);
+}
+
+static void start(const struct subject_setup *setup)
+{
+	struct heddle_config config = heddle_config_default();
+
+	config.core_workers = config.max_workers = setup->workers;
+	config.capacity = HEDDLE_MAX_CAPACITY;
+	succeed(heddle_pool_create(&config, &pool));
+}
+
+static bool submit(task_fn *run, void *arg)
+{
+	return !heddle_execute(pool, run, arg);
+}
+
+const struct subject subject = {.start = start, .submit = submit};
+
+void submit_then(task_fn *first, task_fn *second, void *arg)
+{
+	struct heddle_future *future;
+
+	succeed(heddle_submit(pool, &(struct heddle_task){.run = first, .arg = arg}, &future));
+	succeed(heddle_future_then(future, pool, &(struct heddle_task){.run = second, .arg = arg}, NULL));
+	heddle_future_release(future);
+}
+
+void *strand_create(void)
+{
+	struct heddle_strand *strand;
+
+	succeed(heddle_strand_create(pool, &strand));
+	return strand;
+}
+
+void strand_submit(void *strand, task_fn *run, void *arg)
+{
+	succeed(heddle_strand_submit(strand, &(struct heddle_task){.run = run, .arg = arg}, NULL));
+}
+
+void *timeout_arm(task_fn *run, void *arg, int64_t delay_ns)
+{
+	struct heddle_future *future;
+
+	succeed(heddle_schedule(pool, &(struct heddle_task){.run = run, .arg = arg}, delay_ns, &future));
+	return future;
+}
+
+void timeout_cancel(void *timer)
+{
+	heddle_future_cancel(timer, false);
+	heddle_future_release(timer);
+}
