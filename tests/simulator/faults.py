@@ -47,7 +47,7 @@ FAULTS = [
           replace("if (lookout->has_more(idler, place))", "if (false)")),
     Fault("retires-blind", "retiring", "A worker gives up its count, and does not look for work afterwards.",
           replace("CTL_WORKER - CTL_HOLD, workers_needed(pool),", "CTL_WORKER - CTL_HOLD, 0,")),
-    Fault("drained-before-closed", "shutdown", "A pool counts as drained while its queue still accepts tasks.",
+    Fault("drained-before-closed", "closing", "A pool counts as drained while its queue still accepts tasks.",
           replace(" || !queue_closed(&pool->queue) ||", " ||")),
     Fault("cancel-ends-running-task", "futures", "A cancel ends a future whose task is running.",
           replace("\tif (state & FUTURE_STARTED) {\n\t\tif (interrupt", "\tif (false) {\n\t\tif (interrupt")),

@@ -38,7 +38,7 @@ static struct word *word_at(const void *address)
 	struct line *const line = space_shadow(address, sizeof(*line));
 
 	if (line->freed_at)
-		machine_fail("use after free", "thread %u in " SITE "\n  uses memory freed in " SITE, self->index, self->site,
+		report_failure("use after free", "thread %u in " SITE "\n  uses memory freed in " SITE, self->index, self->site,
 			     line->freed_at);
 	return &line->words[(uintptr_t)address % LINE_BYTES / WORD_BYTES];
 }
@@ -72,7 +72,7 @@ static void judge(struct word *word, const struct access *access)
 		const bool ordered = event_is_past(old->event);
 
 		if (!ordered && conflict(access, old))
-			machine_fail("data race", "thread %u %s in " SITE "\n  and thread %u %s in " SITE, self->index,
+			report_failure("data race", "thread %u %s in " SITE "\n  and thread %u %s in " SITE, self->index,
 				     verb(access), access->site, old->event.thread - 1, verb(old), old->site);
 		if (ordered && covers(access, old)) {
 			*link = old->next;
@@ -127,7 +127,7 @@ struct history **races_history_slot(struct atom atom)
 	struct atom_entry **link = &word_at(atom.address)->atoms;
 
 	if (fiber_is_local(atom.address))
-		machine_fail("unsimulated call", "a thread-local atomic, which other fibers cannot reach");
+		report_failure("unsimulated call", "a thread-local atomic, which other fibers cannot reach");
 	while (*link && (*link)->bytes != bytes)
 		link = &(*link)->next;
 	if (!*link) {

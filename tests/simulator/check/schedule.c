@@ -46,7 +46,7 @@ void schedule_count(void)
 	static unsigned steps;
 
 	if (++steps > MAX_STEPS)
-		machine_fail("livelock", "the scene has not ended after %d steps", MAX_STEPS);
+		report_failure("livelock", "the scene has not ended after %d steps", MAX_STEPS);
 }
 
 static bool at_chosen_site(void)
@@ -73,7 +73,7 @@ void model_schedule(void)
 	unsigned count = 0;
 
 	if (first_ns > now_ns + MAX_WAIT_NS)
-		machine_fail("deadlock", "every thread sleeps, and none has a timeout within %.0f s", MAX_WAIT_NS / 1e9);
+		report_failure("deadlock", "every thread sleeps, and none has a timeout within %.0f s", MAX_WAIT_NS / 1e9);
 	now_ns = fmax(now_ns, first_ns);
 	for (struct fiber *fiber = fibers; fiber < fibers + fiber_count; fiber++)
 		if (fiber->ready_ns <= now_ns)

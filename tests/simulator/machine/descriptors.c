@@ -20,7 +20,7 @@ static int next_descriptor = FIRST_DESCRIPTOR;
 static int open_descriptor(bool is_semaphore)
 {
 	if (next_descriptor == LENGTH(table))
-		machine_fail("too many descriptors", "a run may open %zu", LENGTH(table) - FIRST_DESCRIPTOR);
+		report_failure("too many descriptors", "a run may open %zu", LENGTH(table) - FIRST_DESCRIPTOR);
 	table[next_descriptor] = (struct descriptor){.due_ns = NEVER, .is_open = true, .is_semaphore = is_semaphore};
 	return next_descriptor++;
 }
@@ -28,7 +28,7 @@ static int open_descriptor(bool is_semaphore)
 static struct descriptor *look_up(int fd)
 {
 	if (fd < 0 || fd >= next_descriptor || !table[fd].is_open)
-		machine_fail("use after close", "descriptor %d is not open", fd);
+		report_failure("use after close", "descriptor %d is not open", fd);
 	return &table[fd];
 }
 
@@ -54,7 +54,7 @@ SIMULATE(int, eventfd, unsigned count, int flags)
 {
 	ENTER();
 	if (count || !(flags & EFD_NONBLOCK))
-		machine_fail("unsimulated call", "an eventfd that blocks, or does not start at 0");
+		report_failure("unsimulated call", "an eventfd that blocks, or does not start at 0");
 	return open_descriptor(flags & EFD_SEMAPHORE);
 }
 
@@ -94,7 +94,7 @@ SIMULATE(int, timerfd_settime, int fd, int flags, const struct itimerspec *setti
 	const double value_ns = timespec_ns(&setting->it_value);
 
 	if (old || timespec_ns(&setting->it_interval))
-		machine_fail("unsimulated call", "timerfd_settime() with an interval, or for the old setting");
+		report_failure("unsimulated call", "timerfd_settime() with an interval, or for the old setting");
 	timer->due_ns = value_ns ? value_ns + (flags & TFD_TIMER_ABSTIME ? 0 : now_ns) : NEVER;
 	fiber_hasten(table, bit_of(fd), timer->due_ns);
 	return 0;

@@ -65,7 +65,7 @@ bool fiber_is_local(const void *address)
 struct fiber *fiber_create(void (*body)(void))
 {
 	if (fiber_count == MAX_FIBERS)
-		machine_fail("too many threads", "a run may start %d", MAX_FIBERS - 1);
+		report_failure("too many threads", "a run may start %d", MAX_FIBERS - 1);
 
 	struct fiber *const fiber = &fibers[fiber_count];
 	char *const stack = space_take(STACK_BYTES, GUARD_BYTES);

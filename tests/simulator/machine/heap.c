@@ -168,7 +168,7 @@ SIMULATE(void *, mmap, void *address, size_t size, int protection, int flags, in
 {
 	ENTER();
 	if (!(flags & MAP_ANONYMOUS) || (flags & MAP_FIXED))
-		machine_fail("unsimulated call", "mmap() of a file, or at a fixed address");
+		report_failure("unsimulated call", "mmap() of a file, or at a fixed address");
 	machine_work(costs.system_call_ns);
 	return allocate(size, PAGE_BYTES);
 }

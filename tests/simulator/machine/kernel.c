@@ -150,7 +150,7 @@ REPLACE(long, syscall, long number, uint32_t *word, int operation, uint32_t valu
 	if (number == SYS_gettid)
 		return simulated_gettid();
 	if (number != SYS_futex)
-		machine_fail("unsimulated call", "system call %ld", number);
+		report_failure("unsimulated call", "system call %ld", number);
 	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET)
 		return futex_wake(word, command == FUTEX_WAKE ? ANY_BITS : bits, value);
 	if (command == FUTEX_WAIT)
@@ -158,7 +158,7 @@ REPLACE(long, syscall, long number, uint32_t *word, int operation, uint32_t valu
 	else if (command == FUTEX_WAIT_BITSET)
 		error = futex_wait(word, value, bits, timespec_ns(timeout));
 	else
-		machine_fail("unsimulated call", "futex operation %d", command);
+		report_failure("unsimulated call", "futex operation %d", command);
 	return error ? fail_with(error) : 0;
 }
 

@@ -35,15 +35,12 @@ static void show_thread(const struct fiber *fiber)
 		printf("    " SITE "\n", fiber->calls[depth]);
 }
 
-void machine_fail(const char *kind, const char *format, ...)
+__attribute__((noreturn, format(printf, 2, 0))) static void report(const char *kind, const char *format, va_list arguments)
 {
 	unsigned others = 0;
-	va_list arguments;
 
 	printf("%s: ", kind);
-	va_start(arguments, format);
 	vprintf(format, arguments);
-	va_end(arguments);
 	printf("\n%s", notes);
 	if (!self->ended)
 		show_thread(self);
@@ -56,16 +53,33 @@ void machine_fail(const char *kind, const char *format, ...)
 	_exit(EXIT_FAILURE);
 }
 
+void report_failure(const char *kind, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(kind, format, arguments);
+}
+
+void machine_fail(const char *kind, const char *format, ...)
+{
+	va_list arguments;
+
+	ENTER();
+	va_start(arguments, format);
+	report(kind, format, arguments);
+}
+
 void report_unsimulated(const char *name, const void *site)
 {
 	self->site = site;
-	machine_fail("unsimulated call", "%s() needs a replacement in machine/, or a line in harmless.txt", name);
+	report_failure("unsimulated call", "%s() needs a replacement in machine/, or a line in harmless.txt", name);
 }
 
 /* The run is over, so it does not matter that the report is not safe in a signal handler. */
 static void on_crash(int signal)
 {
-	machine_fail("crash", "%s", strsignal(signal));
+	report_failure("crash", "%s", strsignal(signal));
 }
 
 void report_crashes(void)

@@ -104,6 +104,8 @@ void *space_shadow(const void *address, size_t record_bytes);
 #define SITE "<%p>"
 
 void report_crashes(void);
+/* machine_fail() for the runtime, which has already noted where the guest is. */
+__attribute__((noreturn, format(printf, 2, 3))) void report_failure(const char *kind, const char *format, ...);
 __attribute__((noreturn)) void report_unsimulated(const char *name, const void *site);
 
 /* The model. */

@@ -25,7 +25,7 @@ void *space_take(size_t size, size_t alignment)
 		space = mmap((void *)SPACE_START, SPACE_BYTES, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
 	if (space == MAP_FAILED || size > SPACE_BYTES / 2 - offset)
-		machine_fail("out of memory", "the machine has no room for %zu bytes", size);
+		report_failure("out of memory", "the machine has no room for %zu bytes", size);
 	used[large] = offset + size;
 	return space + large * (SPACE_BYTES / 2) + offset;
 }

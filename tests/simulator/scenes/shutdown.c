@@ -86,6 +86,29 @@ SCENE(shutdown, 10)
 	ledger_audit();
 }
 
+static void submit_or_shut_down(unsigned number)
+{
+	dawdle();
+	if (!number) {
+		heddle_shutdown(pool);
+		return;
+	}
+	for (unsigned round = 0; round < 4; round++, dawdle()) {
+		const struct errand errand = new_errand();
+
+		submitted(&errand, heddle_submit(pool, &errand.task, NULL));
+	}
+}
+
+/* Nothing but the shortest path into the queue against a shutdown, whose few steps the larger scene seldom splits. */
+SCENE(closing, 4)
+{
+	open_any_pool();
+	heddle_pool_prestart_all(pool);
+	run_actors(between(2, 3), submit_or_shut_down);
+	close_pool();
+}
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned callers, tasks_ended;
 

@@ -202,8 +202,9 @@ SCENE(crowd, 1)
 	config.core_timeout = true;
 	config.keep_alive_ns = random_span_ns();
 	pool = open_pool(&config);
-	if (one_in(2))
-		heddle_pool_prestart_all(pool);
+	/* heddle_pool_prestart_all() would go on for as long as workers retire behind it. */
+	for (unsigned i = one_in(2) ? workers : 0; i--;)
+		heddle_pool_prestart_one(pool);
 	call_meeting(workers);
 	run_actors(3, fill_or_observe);
 	close_pool();

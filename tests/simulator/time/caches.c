@@ -56,7 +56,7 @@ void model_schedule(void)
 	struct fiber *const next = fiber_earliest();
 
 	if (next->ready_ns == NEVER)
-		machine_fail("deadlock", "every thread sleeps for ever");
+		report_failure("deadlock", "every thread sleeps for ever");
 	now_ns = next->ready_ns;
 	fiber_switch(next);
 }
@@ -78,7 +78,7 @@ static void charge_site(double wait_ns)
 
 	for (size_t tries = 0; sites[slot].address && sites[slot].address != self->site; slot = (slot + 1) % MAX_SITES)
 		if (++tries == MAX_SITES)
-			machine_fail("too many sites", "only %d instructions may move cache lines", MAX_SITES);
+			report_failure("too many sites", "only %d instructions may move cache lines", MAX_SITES);
 	sites[slot].address = self->site;
 	sites[slot].transfers++;
 	sites[slot].wait_ns += wait_ns;
