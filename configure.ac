@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([heddle], [0.1.0])
+AC_INIT([heddle], [0.2.0])
 AC_CONFIG_SRCDIR([include/heddle.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
@@ -11,7 +11,7 @@ AM_INIT_AUTOMAKE([1.14 foreign subdir-objects serial-tests nostdinc no-define ta
 AM_SILENT_RULES([yes])
 
 dnl Libtool's current:revision:age. A release that adds calls or fields raises current and age, and zeroes revision.
-AC_SUBST([HEDDLE_ABI], [0:0:0])
+AC_SUBST([HEDDLE_ABI], [1:0:1])
 
 AC_PROG_CC
 AC_PROG_CXX
@@ -19,10 +19,11 @@ LT_INIT
 PKG_PROG_PKG_CONFIG
 AM_CONDITIONAL([BUILD_SHARED], [test "$enable_shared" = yes])
 
-PKG_CHECK_MODULES([URCU], [liburcu-bp >= 0.11])
+PKG_CHECK_MODULES([URCU], [liburcu-cds >= 0.11])
 PKG_CHECK_MODULES([URING], [liburing >= 2.1])
 AC_CHECK_HEADER([sys/sdt.h], [], [AC_MSG_ERROR([sys/sdt.h is missing; it comes with SystemTap's SDT headers])])
 AC_SEARCH_LIBS([dladdr1], [dl])
+AC_SEARCH_LIBS([fegetenv], [m])
 
 dnl HEDDLE_OPTIONAL(NAME, MODULE) sets NAME_CFLAGS, NAME_LIBS and the conditional HAVE_NAME.
 AC_DEFUN([HEDDLE_OPTIONAL], [
@@ -33,7 +34,7 @@ HEDDLE_OPTIONAL([CRITERION], [criterion])
 HEDDLE_OPTIONAL([ZLIB], [zlib])
 HEDDLE_OPTIONAL([LIBEVENT], [libevent])
 HEDDLE_OPTIONAL([LIBUV], [libuv])
-HEDDLE_OPTIONAL([URCU_MEMB], [liburcu-memb])
+HEDDLE_OPTIONAL([URCU_FLAVOURS], [liburcu-bp liburcu-memb liburcu-qsbr])
 
 AC_LANG_PUSH([C++])
 AC_CACHE_CHECK([whether C++ programs link], [heddle_cv_cxx],

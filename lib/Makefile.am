@@ -12,8 +12,8 @@ lib_policy_sources = \
 	lib/future.c \
 	lib/interrupt.c \
 	lib/io.c \
-	lib/io_blocking.c \
 	lib/io_calls.c \
+	lib/io_poller.c \
 	lib/io_team.c \
 	lib/io_thread.c \
 	lib/io_workers.c \
@@ -34,6 +34,7 @@ lib_policy_sources = \
 	lib/timers.c \
 	lib/work.c \
 	lib/worker.c \
+	lib/base/affinity.c \
 	lib/base/cells.c \
 	lib/base/process.c \
 	lib/base/roster.c \
@@ -50,6 +51,7 @@ lib_linux_sources = \
 	lib/linux/queue.c \
 	lib/linux/rcu.c \
 	lib/linux/ring.c \
+	lib/linux/ring_remove.c \
 	lib/linux/spin.c \
 	lib/linux/summon.c \
 	lib/linux/timer_store.c \
@@ -59,7 +61,6 @@ lib_linux_sources = \
 lib_pthread_sources = \
 	lib/pthread/idle.c \
 	lib/pthread/queue.c \
-	lib/pthread/rcu.c \
 	lib/pthread/uring.c \
 	lib/pthread/word.c
 
@@ -73,9 +74,7 @@ endif
 # -fexceptions makes pthread_cleanup_push() free on the path that does not unwind.
 lib_cflags = $(AM_CFLAGS) -fvisibility=hidden -fexceptions -fno-semantic-interposition -fno-plt
 
-# Thread-exit and fork handlers outlive dlclose(), so the code must too: -z nodelete.
-lib_ldflags = -version-info $(HEDDLE_ABI) -Wl,--version-script=$(srcdir)/lib/heddle.map \
-	-Wl,-Bsymbolic-functions -Wl,-z,nodelete
+lib_ldflags = -version-info $(HEDDLE_ABI) -Wl,--version-script=$(srcdir)/lib/heddle.map -Wl,-Bsymbolic-functions
 EXTRA_DIST += lib/heddle.map
 
 lib_LTLIBRARIES += libheddle.la

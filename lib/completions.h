@@ -22,6 +22,7 @@ struct heddle_completions {
 	bool polled;	      /* under the lock: the descriptor has been asked for */
 	unsigned signals;     /* under the lock: written to the descriptor or about to be, and not read back */
 	struct link *waiting; /* under the lock: off the stack, oldest first */
+	struct link *watches; /* under the lock: the echoes that are tied and not yet taken */
 };
 
 /* A signal that a pusher has yet to give. It has a reference to the queue, which is NULL if nothing is owed. */
@@ -42,7 +43,7 @@ static inline int completions_check(const struct heddle_completions *completions
 {
 	if (!completions)
 		return -EINVAL;
-	return completions->generation != heddle__generation ? -ECHILD : 0;
+	return generation_inherited(completions->generation) ? -ECHILD : 0;
 }
 
 static inline void completions_note_pool(struct heddle_completions *completions, const struct heddle_future *future)

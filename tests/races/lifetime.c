@@ -197,7 +197,7 @@ Test(lifetime, race_18_three_threads_try_to_finish_the_pool)
 	}
 }
 
-static void pass_gate(void *gate)
+static void wait_at_gate(void *gate)
 {
 	gate_pass(gate);
 }
@@ -207,7 +207,7 @@ Test(lifetime, race_18_latecomers_meet_a_pool_that_is_tidying)
 	struct heddle_config config = config_of(HEDDLE_QUEUE_BOUNDED, 1, 1);
 	struct gate hook = {0};
 
-	config.on_terminated = pass_gate;
+	config.on_terminated = wait_at_gate;
 	config.context = &hook;
 	stage(config);
 	struct racer *closer = race(shutting_down, NULL);
@@ -308,10 +308,10 @@ Test(lifetime, race_19_records_are_retired_under_a_paused_reader)
 	CHECK_OK(heddle_pool_set_keep_alive(scene, 0, false));
 	await_caught(reclaimer);
 	open_trap(reclaimer);
-	/* Tasks go on meanwhile, but the worker that would free the records waits for the reader. */
+	/* Tasks go on meanwhile. So do exits: the reader frees the records when it has finished. */
 	ENDS(submit_all(scene, new_jobs(1), 1), HEDDLE_SUCCEEDED);
 	heddle_shutdown(scene);
-	DOES_NOT_TERMINATE();
+	TERMINATES();
 	int completed = resume(reader);
 
 	CHECK(completed == CROWD || completed == CROWD + 1);
