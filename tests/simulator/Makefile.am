@@ -15,7 +15,7 @@ simulator-programs:
 		NATIVE_FLAGS='$(call simulator_flags,$(libheddle_la_CPPFLAGS) $(libheddle_la_CFLAGS))' \
 		REFERENCE_SOURCES='$(filter %.c,$(libheddle_pthread_la_SOURCES))' \
 		REFERENCE_FLAGS='$(call simulator_flags,$(libheddle_pthread_la_CPPFLAGS) $(libheddle_pthread_la_CFLAGS))' \
-		C_FLAGS='$(call simulator_flags,$(AM_CPPFLAGS) $(AM_CFLAGS))' \
+		C_FLAGS='$(call simulator_flags,$(AM_CPPFLAGS) $(URCU_CFLAGS) $(AM_CFLAGS))' \
 		CXX_FLAGS='-std=gnu++20 $(addprefix -isystem ,$(TASKFLOW_INCLUDE))'
 
 # The same loads on the real machine, built on demand.

@@ -52,5 +52,5 @@ FAULTS = [
     Fault("cancel-ends-running-task", "futures", "A cancel ends a future whose task is running.",
           replace("\tif (state & FUTURE_STARTED) {\n\t\tif (interrupt", "\tif (false) {\n\t\tif (interrupt")),
     Fault("no-grace-period", "crowd", "Workers' records are freed without waiting for their readers.",
-          replace("\t\theddle__rcu_synchronize();", "")),
+          replace("if (atomic_load_explicit(&rcu->readers[other], seq_cst))", "if (false)")),
 ]

@@ -1,7 +1,7 @@
 /* What the loads ask of a pool beyond the benchmarks' `subject`. heddle.c has Heddle's own, and plain.c the others'. */
 #pragma once
 
-#include "harness/subject.h"
+#include "subjects/adapter.h"
 
 /* Runs `first` as a task, and `second` as another once that has ended. */
 void submit_then(task_fn *first, task_fn *second, void *arg);

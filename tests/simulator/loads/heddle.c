@@ -1,4 +1,5 @@
 /* Heddle under the loads, with a queue that never fills and otherwise its default settings. */
+#include "harness/report.h"
 #include "loads/extras.h"
 
 #include <heddle.h>

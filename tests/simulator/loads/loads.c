@@ -4,6 +4,8 @@
  * Runs one load on the pool that it is linked with, and prints a figure on each line. Producers and workers together
  * have one CPU each. This file is not instrumented, so on the simulated machine its own accesses cost nothing.
  */
+#include "harness/memory.h"
+#include "harness/report.h"
 #include "loads/extras.h"
 #include "time/timing.h"
 

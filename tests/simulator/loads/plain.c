@@ -1,4 +1,6 @@
 /* Continuations, strands and timers for a pool that only runs tasks, as its user would write them: with mutexes. */
+#include "harness/memory.h"
+#include "harness/report.h"
 #include "loads/extras.h"
 #include "machine/machine.h"
 

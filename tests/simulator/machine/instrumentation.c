@@ -139,9 +139,6 @@ HOOK(void, func_exit, void)
 
 NEEDLESS(init)
 NEEDLESS(atomic_signal_fence)
-/* These tell the real sanitizer what liburcu orders. Here the grace periods are simulated, and order it themselves. */
-NEEDLESS(acquire)
-NEEDLESS(release)
 
 void machine_pause(void)
 {

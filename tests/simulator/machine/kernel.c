@@ -1,6 +1,7 @@
 /* The simulated kernel's clocks, futexes, CPUs and random numbers. It has no files, and so no cgroups. */
 #include "machine/runtime.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -147,8 +148,8 @@ REPLACE(long, syscall, long number, uint32_t *word, int operation, uint32_t valu
 	int error;
 
 	ENTER();
-	if (number == SYS_gettid)
-		return simulated_gettid();
+	if (number == SYS_ioprio_get || number == SYS_get_mempolicy)
+		return fail_with(ENOSYS);
 	if (number != SYS_futex)
 		report_failure("unsimulated call", "system call %ld", number);
 	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET)
@@ -205,6 +206,12 @@ REPLACE(int, getrusage, int who, struct rusage *usage)
 SIMULATE(int, open, const char *path, int flags, ...)
 {
 	return fail_with(ENOENT);
+}
+
+SIMULATE(DIR *, opendir, const char *path)
+{
+	errno = ENOENT;
+	return NULL;
 }
 
 SIMULATE(FILE *, fopen, const char *path, const char *mode)

@@ -1,6 +1,6 @@
 /*
- * The locks of the C library, and liburcu's grace periods. They are made of the model's atoms and the kernel's futexes,
- * so each model orders and prices them as it does the guest's own. A lock's state is its first word.
+ * The locks of the C library. They are made of the model's atoms and the kernel's futexes, so each
+ * model orders and prices them as it does the guest's own. A lock's state is its first word.
  */
 #include "machine/runtime.h"
 
@@ -9,7 +9,6 @@
 
 #define WORD(object) ATOM((uint32_t *)(object))
 #define WRITER UINT32_MAX
-#define GRACE_POLL_NS 10000
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 enum { ONCE_NEW, ONCE_RUNNING, ONCE_DONE };
@@ -165,40 +164,3 @@ SIMULATE(int, pthread_once, pthread_once_t *once, void (*initialise)(void))
 	}
 	return 0;
 }
-
-/*
- * A reader raises its depth and then reads `grace_periods`; a writer raises that and then reads the depths. So either
- * the writer waits for the reader, or the reader sees all that the writer did before. Readers do not order each other.
- */
-static struct {
-	_Alignas(LINE_BYTES) uint32_t depth;
-} readers[MAX_FIBERS];
-static uint32_t grace_periods;
-
-static void await_readers(void)
-{
-	model_update(ATOM(&grace_periods), UPDATE_ADD, 1, memory_order_seq_cst);
-	for (unsigned index = 0; index < fiber_count; index++)
-		for (uint32_t depth; (depth = model_load(ATOM(&readers[index].depth), memory_order_seq_cst));)
-			futex_wait(&readers[index].depth, depth, ANY_BITS, now_ns + GRACE_POLL_NS);
-}
-
-#define FLAVOUR(name)                                                                                 \
-	REPLACE(void, name##_read_lock, void)                                                         \
-	{                                                                                             \
-		ENTER();                                                                              \
-		model_update(ATOM(&readers[self->index].depth), UPDATE_ADD, 1, memory_order_seq_cst); \
-		model_load(ATOM(&grace_periods), memory_order_seq_cst);                               \
-	}                                                                                             \
-	REPLACE(void, name##_read_unlock, void)                                                       \
-	{                                                                                             \
-		ENTER();                                                                              \
-		model_update(ATOM(&readers[self->index].depth), UPDATE_SUB, 1, memory_order_release); \
-	}                                                                                             \
-	REPLACE(void, name##_synchronize_rcu, void)                                                   \
-	{                                                                                             \
-		ENTER();                                                                              \
-		await_readers();                                                                      \
-	}
-
-FLAVOUR(urcu_bp)
