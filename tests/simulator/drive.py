@@ -48,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     replay.add_argument("seed", type=positive)
     faults.add_argument("faults", nargs="*", metavar="FAULT", help="run only these, and show their reports")
     time.add_argument("--cpus", type=numbers, default=timing.CPUS, metavar="N,N,...", help="from 2 to 128")
-    time.add_argument("--tasks", type=positive, default=512, help="for each worker; default: %(default)s")
+    time.add_argument("--tasks", type=positive, default=2048, help="for each worker; default: %(default)s")
     return parser.parse_args()
 
 

@@ -15,7 +15,7 @@ def source_lines(program: Path, sites: list[str]) -> dict[str, list[str]]:
     lines = {}
     for site, block in zip(sites, re.split(r"(?m)^0x[0-9a-f]+\n", output)[1:]):
         rows = block.splitlines()
-        lines[site] = [f"{shorten(place)} {name.split('(')[0][:60]}()" for name, place in zip(rows[::2], rows[1::2])]
+        lines[site] = [f"{shorten(place)} {re.split('[(<]', name)[0]}()" for name, place in zip(rows[::2], rows[1::2])]
     return lines
 
 

@@ -69,7 +69,7 @@ def build(pools: list[str], taskflow: Path | None, jobs: int) -> dict[str, Path]
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
 def print_contention(program: Path, measurement: Measurement) -> None:

@@ -39,7 +39,7 @@ struct history {
 
 static struct view {
 	struct clock past;
-	struct clock at_release_fence; /* What relaxed stores release. */
+	struct clock at_release_fence;	/* What relaxed stores release. */
 	struct clock for_acquire_fence; /* What relaxed loads have read. */
 } views[MAX_FIBERS];
 
@@ -71,7 +71,8 @@ static void merge(struct clock *into, const struct clock *from)
 	if (from->size)
 		place_in(into, from->size - 1);
 	for (uint32_t thread = 0; thread < from->size; thread++)
-		into->epochs[thread] = from->epochs[thread] > into->epochs[thread] ? from->epochs[thread] : into->epochs[thread];
+		into->epochs[thread] =
+			from->epochs[thread] > into->epochs[thread] ? from->epochs[thread] : into->epochs[thread];
 }
 
 static void clear(struct clock *clock)
@@ -175,8 +176,8 @@ static void mark_seen(struct store *store, memory_order order)
 static void trace(const char *verb, struct atom atom, uint64_t value, size_t age)
 {
 	if (tracing)
-		printf("thread %u %s %#" PRIx64 "%s at %p in " SITE "\n", self->index, verb, value, age ? " (stale)" : "",
-		       atom.address, self->site);
+		printf("thread %u %s %#" PRIx64 "%s at %p in " SITE "\n", self->index, verb, value,
+		       age ? " (stale)" : "", atom.address, self->site);
 }
 
 static uint64_t read_store(struct atom atom, struct history *history, size_t age, memory_order order)

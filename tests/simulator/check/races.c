@@ -14,7 +14,7 @@ struct access {
 	const void *site;
 	struct event event;
 	uint8_t bytes; /* A bit for each byte of the word. */
-	bool writes, is_atomic;
+	bool writes, is_atomic, frees;
 };
 
 struct atom_entry {
@@ -38,8 +38,8 @@ static struct word *word_at(const void *address)
 	struct line *const line = space_shadow(address, sizeof(*line));
 
 	if (line->freed_at)
-		report_failure("use after free", "thread %u in " SITE "\n  uses memory freed in " SITE, self->index, self->site,
-			     line->freed_at);
+		report_failure("use after free", "thread %u in " SITE "\n  uses memory freed in " SITE, self->index,
+			       self->site, line->freed_at);
 	return &line->words[(uintptr_t)address % LINE_BYTES / WORD_BYTES];
 }
 
@@ -50,6 +50,8 @@ static uint8_t bytes_of(const void *address, size_t size)
 
 static const char *verb(const struct access *access)
 {
+	if (access->frees)
+		return "frees";
 	if (access->is_atomic)
 		return access->writes ? "stores" : "loads";
 	return access->writes ? "writes" : "reads";
@@ -63,7 +65,8 @@ static bool conflict(const struct access *a, const struct access *b)
 /* Whether all that conflicts with `old` also conflicts with `access`. */
 static bool covers(const struct access *access, const struct access *old)
 {
-	return !(old->bytes & ~access->bytes) && (access->writes || !old->writes) && (!access->is_atomic || old->is_atomic);
+	return !(old->bytes & ~access->bytes) && (access->writes || !old->writes) &&
+	       (!access->is_atomic || old->is_atomic);
 }
 
 static void judge(struct word *word, const struct access *access)
@@ -72,8 +75,9 @@ static void judge(struct word *word, const struct access *access)
 		const bool ordered = event_is_past(old->event);
 
 		if (!ordered && conflict(access, old))
-			report_failure("data race", "thread %u %s in " SITE "\n  and thread %u %s in " SITE, self->index,
-				     verb(access), access->site, old->event.thread - 1, verb(old), old->site);
+			report_failure("data race", "thread %u %s in " SITE "\n  and thread %u %s in " SITE,
+				       self->index, verb(access), access->site, old->event.thread - 1, verb(old),
+				       old->site);
 		if (ordered && covers(access, old)) {
 			*link = old->next;
 			old->next = spare_accesses;
@@ -86,11 +90,12 @@ static void judge(struct word *word, const struct access *access)
 
 static void note(struct word *word, uint8_t bytes, bool writes, bool is_atomic)
 {
-	struct access access = {NULL, self->site, event_now(), bytes, writes, is_atomic};
+	struct access access = {NULL, self->site, event_now(), bytes, writes, is_atomic, false};
 
 	judge(word, &access);
 
-	struct access *const kept = spare_accesses ? spare_accesses : space_take(sizeof(access), _Alignof(struct access));
+	struct access *const kept =
+		spare_accesses ? spare_accesses : space_take(sizeof(access), _Alignof(struct access));
 
 	spare_accesses = kept->next;
 	access.next = word->accesses;
@@ -139,7 +144,7 @@ struct history **races_history_slot(struct atom atom)
 
 void model_free(const void *address, size_t size)
 {
-	const struct access access = {.site = self->site, .bytes = UINT8_MAX, .writes = true};
+	const struct access access = {.site = self->site, .bytes = UINT8_MAX, .writes = true, .frees = true};
 
 	for (const char *at = address; at < (const char *)address + size; at += LINE_BYTES) {
 		struct line *const line = space_shadow(at, sizeof(*line));

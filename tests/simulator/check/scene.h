@@ -13,14 +13,14 @@ struct scene {
 
 void scene_register(struct scene *scene);
 
-#define DEFINE_SCENE(name, share, must_report)                                       \
-	static void name##_scene(void);                                              \
-	__attribute__((constructor)) static void register_##name(void)               \
-	{                                                                            \
+#define DEFINE_SCENE(name, share, must_report)                                            \
+	static void name##_scene(void);                                                   \
+	__attribute__((constructor)) static void register_##name(void)                    \
+	{                                                                                 \
 		static struct scene scene = {#name, name##_scene, share, must_report, 0}; \
-                                                                                     \
-		scene_register(&scene);                                              \
-	}                                                                            \
+                                                                                          \
+		scene_register(&scene);                                                   \
+	}                                                                                 \
 	static void name##_scene(void)
 
 #define SCENE(name, share) DEFINE_SCENE(name, share, NULL)

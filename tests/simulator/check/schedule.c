@@ -59,7 +59,8 @@ void model_step(void)
 	schedule_count();
 	now_ns += plan.tick_ns;
 	if (one_in(at_chosen_site() ? 2 : plan.stall_odds)) {
-		fiber_set_ready(self, now_ns + plan.tick_ns * (1 + machine_random(8U << machine_random(plan.longest_stall))));
+		fiber_set_ready(self,
+				now_ns + plan.tick_ns * (1 + machine_random(8U << machine_random(plan.longest_stall))));
 		model_schedule();
 	} else if (one_in(plan.switch_odds)) {
 		model_schedule();
@@ -73,7 +74,8 @@ void model_schedule(void)
 	unsigned count = 0;
 
 	if (first_ns > now_ns + MAX_WAIT_NS)
-		report_failure("deadlock", "every thread sleeps, and none has a timeout within %.0f s", MAX_WAIT_NS / 1e9);
+		report_failure("deadlock", "every thread sleeps, and none has a timeout within %.0f s",
+			       MAX_WAIT_NS / 1e9);
 	now_ns = fmax(now_ns, first_ns);
 	for (struct fiber *fiber = fibers; fiber < fibers + fiber_count; fiber++)
 		if (fiber->ready_ns <= now_ns)

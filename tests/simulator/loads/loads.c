@@ -22,13 +22,14 @@
 #define CHAINS_PER_WORKER 4
 #define CPUS_PER_PRODUCER 8
 #define BURSTS 9
+#define GATHER_NS 1000
 #define POLL_NS 1000000
 #define SETTLE_NS 3000000
 #define TIMEOUT_NS INT64_C(10000000000)
 
 static unsigned workers, producers;
 static unsigned long tasks;
-static double task_ns, mean_gap_ns;
+static double task_ns, mean_gap_ns, start_ns;
 /* For each task that a producer submits: when it was due, and then how long it waited to start. */
 static double *waits_ns;
 static void **strands;
@@ -220,7 +221,8 @@ static int hop(void *left)
 {
 	work(NULL);
 	if (left)
-		strand_submit(strands[(size_t)(random_fraction() * CHAINS_PER_WORKER * workers)], hop, (char *)left - 1);
+		strand_submit(strands[(size_t)(random_fraction() * CHAINS_PER_WORKER * workers)], hop,
+			      (char *)left - 1);
 	return 0;
 }
 
@@ -238,9 +240,15 @@ static int time_out(void *unused)
 	fail("a timeout fired");
 }
 
-/* One long task for each worker, so that the timers are measured and not the queue. */
+/* One long task for each worker, and all start together, so that only the timers are measured. */
 static int work_under_timeouts(void *unused)
 {
+	static atomic_uint arrived;
+
+	if (++arrived == workers)
+		start_ns = machine_now_ns();
+	while (arrived < workers)
+		machine_work(GATHER_NS);
 	for (unsigned long left = tasks / workers; left--;) {
 		void *const timer = timeout_arm(time_out, NULL, TIMEOUT_NS);
 
@@ -269,11 +277,9 @@ static double percentile(double *values, size_t count, unsigned percent)
 
 static void measure_rate(void (*start)(void))
 {
-	const double start_ns = machine_now_ns();
-
 	start();
 
-	const double elapsed_ns = await_tasks(tasks) - start_ns;
+	const double end_ns = await_tasks(tasks), elapsed_ns = end_ns - start_ns;
 
 	printf("ns_per_task %g\n", elapsed_ns / tasks);
 	printf("efficiency_percent %g\n", 100 * task_ns * tasks / workers / elapsed_ns);
@@ -282,7 +288,7 @@ static void measure_rate(void (*start)(void))
 /* The producers are busy throughout, and are left out of the CPUs used. */
 static void measure_waits(void (*start)(void))
 {
-	const double start_ns = machine_now_ns(), start_cpu_ns = machine_cpu_ns();
+	const double start_cpu_ns = machine_cpu_ns();
 
 	start();
 	printf("busy_cpus %g\n", (machine_cpu_ns() - start_cpu_ns) / (machine_now_ns() - start_ns) - producers);
@@ -355,6 +361,7 @@ void load_main(int argc, char **argv)
 
 	task_ns = strtod(argv[3], NULL);
 	timing_begin();
+	start_ns = machine_now_ns();
 	load->measure(load->start);
 	timing_end(tasks);
 	fflush(stdout);

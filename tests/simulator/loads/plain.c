@@ -102,8 +102,9 @@ static void *fire_timers(void *unused)
 			first->due_ns = 0;
 			subject.submit(first->run, first->arg);
 		} else {
-			pthread_cond_clockwait(&timer_is_sooner, &timers.lock, CLOCK_MONOTONIC,
-					       &(struct timespec){next_look_ns / 1000000000, next_look_ns % 1000000000});
+			pthread_cond_clockwait(
+				&timer_is_sooner, &timers.lock, CLOCK_MONOTONIC,
+				&(struct timespec){next_look_ns / 1000000000, next_look_ns % 1000000000});
 		}
 	}
 	return unused;

@@ -11,6 +11,6 @@ void machine_prefetch(const void *address, int for_write, ...);
 #endif
 
 #ifdef INSTRUMENTED
-#define __builtin_ia32_pause machine_pause	      /* NOLINT(bugprone-reserved-identifier) */
+#define __builtin_ia32_pause machine_pause			 /* NOLINT(bugprone-reserved-identifier) */
 #define __builtin_prefetch(...) machine_prefetch(__VA_ARGS__, 0) /* NOLINT(bugprone-reserved-identifier) */
 #endif

@@ -89,7 +89,8 @@ void fiber_set_ready(struct fiber *fiber, double ready_ns)
 	fiber->ready_ns = ready_ns;
 	tournament[node] = (struct entrant){ready_ns, fiber};
 	while (node /= 2)
-		tournament[node] = tournament[2 * node + (tournament[2 * node + 1].ready_ns < tournament[2 * node].ready_ns)];
+		tournament[node] =
+			tournament[2 * node + (tournament[2 * node + 1].ready_ns < tournament[2 * node].ready_ns)];
 }
 
 struct fiber *fiber_earliest(void)

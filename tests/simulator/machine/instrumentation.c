@@ -58,55 +58,56 @@ ACCESS(write_range, size, true, size_t size)
 ACCESS(vptr_read, sizeof(void *), false)
 ACCESS(vptr_update, sizeof(void *), true)
 
-#define UPDATE(bits, name, update)                                                                                  \
-	HOOK(uint##bits##_t, atomic##bits##_##name, uint##bits##_t *object, uint##bits##_t operand, memory_order order) \
-	{                                                                                                           \
-		ENTER();                                                                                            \
-		return model_update(ATOM(object), update, operand, order);                                          \
+#define UPDATE(bits, name, update)                                                                  \
+	HOOK(uint##bits##_t, atomic##bits##_##name, uint##bits##_t *object, uint##bits##_t operand, \
+	     memory_order order)                                                                    \
+	{                                                                                           \
+		ENTER();                                                                            \
+		return model_update(ATOM(object), update, operand, order);                          \
 	}
 
-#define COMPARE_EXCHANGE(bits, name, weak)                                                                          \
-	HOOK(int, atomic##bits##_compare_exchange_##name, uint##bits##_t *object, uint##bits##_t *expected,         \
-	     uint##bits##_t desired, memory_order success, memory_order failure)                                    \
-	{                                                                                                           \
-		const uint##bits##_t hoped = *expected;                                                             \
-                                                                                                                    \
-		ENTER();                                                                                            \
-		if ((weak) && model_spurious()) {                                                                   \
-			*expected = model_load(ATOM(object), failure);                                              \
-			return false;                                                                               \
-		}                                                                                                   \
+#define COMPARE_EXCHANGE(bits, name, weak)                                                                           \
+	HOOK(int, atomic##bits##_compare_exchange_##name, uint##bits##_t *object, uint##bits##_t *expected,          \
+	     uint##bits##_t desired, memory_order success, memory_order failure)                                     \
+	{                                                                                                            \
+		const uint##bits##_t hoped = *expected;                                                              \
+                                                                                                                     \
+		ENTER();                                                                                             \
+		if ((weak) && model_spurious()) {                                                                    \
+			*expected = model_load(ATOM(object), failure);                                               \
+			return false;                                                                                \
+		}                                                                                                    \
 		const uint##bits##_t found = model_compare_exchange(ATOM(object), hoped, desired, success, failure); \
-                                                                                                                    \
-		if (found != hoped)                                                                                 \
-			*expected = found;                                                                          \
-		return found == hoped;                                                                              \
+                                                                                                                     \
+		if (found != hoped)                                                                                  \
+			*expected = found;                                                                           \
+		return found == hoped;                                                                               \
 	}
 
-#define ATOMIC(bits)                                                                                             \
-	HOOK(uint##bits##_t, atomic##bits##_load, uint##bits##_t *object, memory_order order)                    \
-	{                                                                                                        \
-		ENTER();                                                                                         \
-		return model_load(ATOM(object), order);                                                          \
-	}                                                                                                        \
-	HOOK(void, atomic##bits##_store, uint##bits##_t *object, uint##bits##_t value, memory_order order)       \
-	{                                                                                                        \
-		ENTER();                                                                                         \
-		model_store(ATOM(object), value, order);                                                         \
-	}                                                                                                        \
+#define ATOMIC(bits)                                                                                               \
+	HOOK(uint##bits##_t, atomic##bits##_load, uint##bits##_t *object, memory_order order)                      \
+	{                                                                                                          \
+		ENTER();                                                                                           \
+		return model_load(ATOM(object), order);                                                            \
+	}                                                                                                          \
+	HOOK(void, atomic##bits##_store, uint##bits##_t *object, uint##bits##_t value, memory_order order)         \
+	{                                                                                                          \
+		ENTER();                                                                                           \
+		model_store(ATOM(object), value, order);                                                           \
+	}                                                                                                          \
 	HOOK(uint##bits##_t, atomic##bits##_compare_exchange_val, uint##bits##_t *object, uint##bits##_t expected, \
-	     uint##bits##_t desired, memory_order success, memory_order failure)                                 \
-	{                                                                                                        \
-		ENTER();                                                                                         \
-		return model_compare_exchange(ATOM(object), expected, desired, success, failure);                \
-	}                                                                                                        \
-	COMPARE_EXCHANGE(bits, strong, false)                                                                    \
-	COMPARE_EXCHANGE(bits, weak, true)                                                                       \
-	UPDATE(bits, exchange, UPDATE_EXCHANGE)                                                                  \
-	UPDATE(bits, fetch_add, UPDATE_ADD)                                                                      \
-	UPDATE(bits, fetch_sub, UPDATE_SUB)                                                                      \
-	UPDATE(bits, fetch_and, UPDATE_AND)                                                                      \
-	UPDATE(bits, fetch_or, UPDATE_OR)                                                                        \
+	     uint##bits##_t desired, memory_order success, memory_order failure)                                   \
+	{                                                                                                          \
+		ENTER();                                                                                           \
+		return model_compare_exchange(ATOM(object), expected, desired, success, failure);                  \
+	}                                                                                                          \
+	COMPARE_EXCHANGE(bits, strong, false)                                                                      \
+	COMPARE_EXCHANGE(bits, weak, true)                                                                         \
+	UPDATE(bits, exchange, UPDATE_EXCHANGE)                                                                    \
+	UPDATE(bits, fetch_add, UPDATE_ADD)                                                                        \
+	UPDATE(bits, fetch_sub, UPDATE_SUB)                                                                        \
+	UPDATE(bits, fetch_and, UPDATE_AND)                                                                        \
+	UPDATE(bits, fetch_or, UPDATE_OR)                                                                          \
 	UPDATE(bits, fetch_xor, UPDATE_XOR)
 
 ATOMIC(8)

@@ -10,8 +10,16 @@
 #define WORD(object) ATOM((uint32_t *)(object))
 #define WRITER UINT32_MAX
 
-enum { UNLOCKED, LOCKED, CONTENDED };
-enum { ONCE_NEW, ONCE_RUNNING, ONCE_DONE };
+enum {
+	UNLOCKED,
+	LOCKED,
+	CONTENDED
+};
+enum {
+	ONCE_NEW,
+	ONCE_RUNNING,
+	ONCE_DONE
+};
 
 #define LIFETIME(name)                              \
 	REPLACE(int, name##_init, void *object)     \
@@ -70,7 +78,8 @@ SIMULATE(int, pthread_mutex_unlock, pthread_mutex_t *mutex)
 	return unlock_mutex(mutex);
 }
 
-/* The list of fibers knows who waits. A condition's word is touched only as glibc would, for the cost and the checks. */
+/* The list of fibers knows who waits. A condition's word is touched only as glibc would, for the cost and the checks.
+ */
 static int wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline_ns)
 {
 	model_update(WORD(condition), UPDATE_ADD, 1, memory_order_relaxed);

@@ -26,7 +26,10 @@ void machine_note(const char *format, ...)
 
 static void show_thread(const struct fiber *fiber)
 {
-	printf("  thread %u %s\n", fiber->index, fiber == self && !fiber->asleep ? "runs" : fiber->asleep ? "sleeps" : "is preempted");
+	printf("  thread %u %s\n", fiber->index,
+	       fiber == self && !fiber->asleep ? "runs"
+	       : fiber->asleep		       ? "sleeps"
+					       : "is preempted");
 	if (!fiber->depth)
 		return;
 	printf("    " SITE "\n", fiber->site);
@@ -35,7 +38,8 @@ static void show_thread(const struct fiber *fiber)
 		printf("    " SITE "\n", fiber->calls[depth]);
 }
 
-__attribute__((noreturn, format(printf, 2, 0))) static void report(const char *kind, const char *format, va_list arguments)
+__attribute__((noreturn, format(printf, 2, 0))) static void report(const char *kind, const char *format,
+								   va_list arguments)
 {
 	unsigned others = 0;
 

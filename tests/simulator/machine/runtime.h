@@ -40,8 +40,8 @@
 /* fibers.c */
 
 struct fiber {
-	unsigned index;	 /* 0 is the process's own thread, which runs constructors and then waits. */
-	double ready_ns; /* It cannot run before this. For a sleeper it is the timeout. */
+	unsigned index;	     /* 0 is the process's own thread, which runs constructors and then waits. */
+	double ready_ns;     /* It cannot run before this. For a sleeper it is the timeout. */
 	const void *channel; /* What it waits for, or NULL. */
 	unsigned bits;	     /* Only a wake that shares one of these reaches it. */
 	uint64_t ticket;     /* The waiter with the lowest is woken first. */

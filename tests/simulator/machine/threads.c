@@ -31,13 +31,21 @@ static void destroy_values(struct thread *thread)
 	}
 }
 
+/* So that a trace does not put the runtime's own atoms down to the guest's last line. */
+static __attribute__((noinline)) void leave_guest(void)
+{
+	ENTER();
+}
+
 static void run_thread(void)
 {
 	struct thread *const thread = &threads[self->index];
 
+	leave_guest();
 	model_load(ATOM(&thread->created), memory_order_seq_cst);
 	thread->result = thread->entry(thread->arg);
 	destroy_values(thread);
+	leave_guest();
 	model_store(ATOM(&thread->ended), 1, memory_order_seq_cst);
 	futex_wake(&thread->ended, ANY_BITS, MAX_FIBERS);
 	self->ended = true;
@@ -48,7 +56,7 @@ static void run_thread(void)
 static void start_thread(pthread_t *id, void *(*entry)(void *), void *arg)
 {
 	struct fiber *const fiber = fiber_create(run_thread);
-	struct thread *const thread = &threads[*id = fiber->index];
+	struct thread *const thread = &threads[ *id = fiber->index];
 
 	thread->entry = entry;
 	thread->arg = arg;
@@ -81,6 +89,7 @@ void threads_run(void (*body)(void))
 {
 	pthread_t id;
 
+	leave_guest();
 	start_thread(&id, run_main, &body);
 	for (id = 1; id < fiber_count; id++)
 		join_until(id, NULL, NEVER);
@@ -125,7 +134,8 @@ SIMULATE(int, pthread_key_create, pthread_key_t *key, void (*destructor)(void *)
 {
 	if (key_count == MAX_KEYS)
 		return EAGAIN;
-	destructors[ *key = key_count++] = destructor;
+	*key = key_count++;
+	destructors[*key] = destructor;
 	return 0;
 }
 

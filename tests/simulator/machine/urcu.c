@@ -30,5 +30,6 @@ SIMULATE(bool, cds_lfs_push, cds_lfs_stack_ptr_t stack, struct cds_lfs_node *nod
 SIMULATE(struct cds_lfs_head *, __cds_lfs_pop_all, cds_lfs_stack_ptr_t stack)
 {
 	ENTER();
-	return (struct cds_lfs_head *)model_update(ATOM((uint64_t *)stack._s), UPDATE_EXCHANGE, 0, memory_order_seq_cst);
+	return (struct cds_lfs_head *)model_update(ATOM((uint64_t *)stack._s), UPDATE_EXCHANGE, 0,
+						   memory_order_seq_cst);
 }

@@ -18,8 +18,9 @@ static void share_futures(void (*actor)(unsigned number))
 		const struct errand errand = new_errand();
 
 		ids[i] = errand.id;
-		EXPECT(submitted(&errand, one_in(3) ? heddle_future_create(&errand.task, &futures[i])
-						    : heddle_submit_wait(pool, &errand.task, HEDDLE_FOREVER, &futures[i])));
+		EXPECT(submitted(&errand,
+				 one_in(3) ? heddle_future_create(&errand.task, &futures[i])
+					   : heddle_submit_wait(pool, &errand.task, HEDDLE_FOREVER, &futures[i])));
 		for (unsigned extra = 1; extra < actors; extra++)
 			heddle_future_retain(futures[i]);
 	}
@@ -61,7 +62,8 @@ static void follow(unsigned number)
 		const bool cancels = one_in(3);
 
 		for (unsigned turn = 1, links = between(0, 3); turn <= links; turn++) {
-			const struct errand errand = cancels ? new_errand() : new_ordered_errand(&sequences[number][i], turn);
+			const struct errand errand =
+				cancels ? new_errand() : new_ordered_errand(&sequences[number][i], turn);
 			struct heddle_future *const previous = last;
 
 			EXPECT(submitted(&errand, heddle_future_then(previous, pool, &errand.task, &last)));

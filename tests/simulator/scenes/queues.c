@@ -104,7 +104,8 @@ SCENE(backpressure, 4)
 {
 	choose_machine(0);
 
-	struct heddle_config config = choose_config(one_in(3) ? HEDDLE_QUEUE_HANDOFF : HEDDLE_QUEUE_BOUNDED, between(1, 2));
+	struct heddle_config config =
+		choose_config(one_in(3) ? HEDDLE_QUEUE_HANDOFF : HEDDLE_QUEUE_BOUNDED, between(1, 2));
 
 	config.capacity = between(1, 2);
 	if (one_in(3))

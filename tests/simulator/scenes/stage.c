@@ -59,11 +59,12 @@ struct heddle_pool *open_pool(const struct heddle_config *config)
 {
 	struct heddle_pool *made;
 
-	machine_note("pool: queue %d, capacity %zu, core %u, max %u, keep_alive_ns %lld, core_timeout %d, grow_first %d, "
-		     "reject %d, spin %d",
-		     config->queue, config->capacity, config->core_workers, config->max_workers,
-		     (long long)config->keep_alive_ns, config->core_timeout, config->grow_first, config->reject,
-		     config->spin);
+	machine_note(
+		"pool: queue %d, capacity %zu, core %u, max %u, keep_alive_ns %lld, core_timeout %d, grow_first %d, "
+		"reject %d, spin %d",
+		config->queue, config->capacity, config->core_workers, config->max_workers,
+		(long long)config->keep_alive_ns, config->core_timeout, config->grow_first, config->reject,
+		config->spin);
 	EXPECT(!heddle_pool_create(config, &made));
 	return made;
 }

@@ -216,7 +216,8 @@ void timing_end(unsigned long tasks)
 
 	for (const struct site *site = sites; site < sites + MAX_SITES; site++) {
 		if (site->address)
-			printf("site %p %g %g\n", site->address, (double)site->transfers / tasks, site->wait_ns / tasks);
+			printf("site %p %g %g\n", site->address, (double)site->transfers / tasks,
+			       site->wait_ns / tasks);
 		transfers += site->transfers;
 	}
 	printf("transfers_per_task %g\n", (double)transfers / tasks);
