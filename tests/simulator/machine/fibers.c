@@ -68,7 +68,7 @@ struct fiber *fiber_create(void (*body)(void))
 		report_failure("too many threads", "a run may start %d", MAX_FIBERS - 1);
 
 	struct fiber *const fiber = &fibers[fiber_count];
-	char *const stack = space_take(STACK_BYTES, GUARD_BYTES);
+	char *const stack = space_take_for_guest(STACK_BYTES, GUARD_BYTES);
 
 	mprotect(stack, GUARD_BYTES, PROT_NONE);
 	fiber->index = fiber_count++;

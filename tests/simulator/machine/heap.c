@@ -43,7 +43,7 @@ static struct header *take_small(size_t size)
 		return memset(recycled, 0, sizeof(*recycled) + size);
 	}
 	if (cache->left < sizeof(struct header) + size) {
-		cache->chunk = space_take(CHUNK_BYTES, LINE_BYTES);
+		cache->chunk = space_take_for_guest(CHUNK_BYTES, LINE_BYTES);
 		cache->left = CHUNK_BYTES;
 	}
 	cache->left -= sizeof(struct header) + size;
@@ -61,7 +61,8 @@ static void *allocate(size_t size, size_t alignment)
 	} else {
 		alignment = alignment < LINE_BYTES ? LINE_BYTES : alignment;
 
-		char *const start = space_take(alignment + ((size + LINE_BYTES - 1) & -(size_t)LINE_BYTES), alignment);
+		char *const start =
+			space_take_for_guest(alignment + ((size + LINE_BYTES - 1) & -(size_t)LINE_BYTES), alignment);
 
 		header = header_of(start + alignment);
 	}
@@ -149,7 +150,8 @@ SIMULATE(char *, strdup, const char *text)
 	return copy(allocate(strlen(text) + 1, GRAIN), text, strlen(text) + 1);
 }
 
-SIMULATE(int, asprintf, char **text, const char *format, ...)
+/* clang wants the attribute on any function that passes its format on. */
+__attribute__((format(printf, 2, 3))) SIMULATE(int, asprintf, char **text, const char *format, ...)
 {
 	va_list arguments;
 

@@ -93,8 +93,10 @@ void threads_run(void (*body)(void));
 
 /* space.c */
 
-/* Zeroed memory that is never freed, at the same address in every run. `alignment` is a power of two. */
+/* Zeroed memory that is never freed. `alignment` is a power of two. */
 void *space_take(size_t size, size_t alignment);
+/* The same, at the same address in every run. */
+void *space_take_for_guest(size_t size, size_t alignment);
 /* The model's record of the cache line at `address`, zeroed at first. */
 void *space_shadow(const void *address, size_t record_bytes);
 

@@ -21,12 +21,6 @@ static int start_no_thread(const pthread_attr_t *attributes, void *(*entry)(void
 	return -EAGAIN;
 }
 
-static int take_a_while(void *arg)
-{
-	dawdle();
-	return 0;
-}
-
 /* A worker of one pool queues a continuation on another, which is being shut down or can start no thread. */
 SCENE(callbacks, 6)
 {

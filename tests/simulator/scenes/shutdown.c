@@ -15,7 +15,9 @@ static void open_hostile_pool(unsigned thread_failure_odds)
 	config.reject = machine_random(HEDDLE_REJECT_TAKEN);
 	config.cancel_timers_on_shutdown = one_in(2);
 	pool = open_pool(&config);
-	EXPECT(!heddle_strand_create(pool, &strand));
+	/* A strand keeps its pool's memory, which would hide a late use of it. */
+	if (one_in(2))
+		EXPECT(!heddle_strand_create(pool, &strand));
 }
 
 /* A continuation follows `earlier`, unless that is NULL. */
@@ -31,7 +33,7 @@ static int submit_somehow(const struct heddle_task *task, struct heddle_future *
 	case 3:
 		return heddle_schedule(pool, task, random_span_ns(), future);
 	case 4:
-		return heddle_strand_submit(strand, task, future);
+		return strand ? heddle_strand_submit(strand, task, future) : heddle_try_submit(pool, task, future);
 	default:
 		return heddle_future_then(earlier, pool, task, future);
 	}
@@ -132,6 +134,9 @@ static void call_or_destroy(unsigned number)
 		return;
 	}
 	dawdle();
+	/* A worker that is busy can take the task before its submitter has woken another. */
+	if (one_in(2))
+		heddle_try_submit(pool, &(struct heddle_task){.run = take_a_while}, NULL);
 	if (submit_somehow(&task, NULL, &future))
 		count_ending(NULL, HEDDLE_DISCARDED, 0);
 	if (future && one_in(3))
@@ -145,7 +150,9 @@ SCENE(destroy, 6)
 	open_hostile_pool(0);
 	for (unsigned i = machine_random(3); i--;)
 		round_trip(pool);
-	callers = between(1, 3);
+	if (one_in(2))
+		heddle_pool_prestart_all(pool);
+	callers = one_in(2) ? 1 : between(2, 3);
 	run_actors(callers + 1, call_or_destroy);
 	heddle_strand_release(strand);
 	ledger_audit();

@@ -119,6 +119,12 @@ int do_nothing(void *arg)
 	return 0;
 }
 
+int take_a_while(void *arg)
+{
+	dawdle();
+	return 0;
+}
+
 void round_trip(struct heddle_pool *target)
 {
 	const struct errand errand = new_errand();

@@ -44,6 +44,7 @@ void close_pool(void);
 void run_actors(unsigned count, void (*actor)(unsigned number));
 
 int do_nothing(void *arg);
+int take_a_while(void *arg);
 /* Submits a task to `target` and waits for it. */
 void round_trip(struct heddle_pool *target);
 

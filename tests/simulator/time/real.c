@@ -29,11 +29,13 @@ double machine_cpu_ns(void)
 /* It stops one reading early, to make up for the time of the first reading and the last. */
 void machine_work(double ns)
 {
-	double before_ns = machine_now_ns();
-	const double end_ns = before_ns + ns;
+	double now_ns = machine_now_ns(), reading_ns = 0;
+	const double end_ns = now_ns + ns;
 
-	for (double now_ns = before_ns; now_ns + (now_ns - before_ns) < end_ns; now_ns = machine_now_ns())
-		before_ns = now_ns;
+	while (now_ns + reading_ns < end_ns) {
+		reading_ns = machine_now_ns() - now_ns;
+		now_ns += reading_ns;
+	}
 }
 
 /* Keeps the process on the first CPUs of those that it may use. */
