@@ -8,7 +8,7 @@ is_gcc := $(shell $(CC) -dM -E - </dev/null | grep -q __clang__ || echo yes)
 # gcc warns that the real sanitizer ignores fences.
 instrument = -fsanitize=thread -DINSTRUMENTED -include $(here)/machine/builtins.h $(if $(is_gcc),-Wno-tsan)
 # Checking wants every copy to be a call that it sees. Timing wants the code that users run.
-optimise = $(if $(filter time-%,$(MAKECMDGOALS)),-O2 -DNDEBUG,-O1 -fno-builtin)
+optimise = $(if $(filter time-%,$(MAKECMDGOALS)),-O2 -DNDEBUG,-O1 -fno-builtin -DHEDDLE_ASSERTIONS)
 
 objects = $(addprefix objects/$(1)/,$(addsuffix .o,$(basename $(2))))
 runtime = $(call objects,runtime,$(wildcard $(here)/machine/*.c) $(1))

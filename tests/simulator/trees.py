@@ -48,12 +48,12 @@ FOR_CHECKING = [
     define("GAPS_COVERED", 0),
     define("MIN_SPIN_NS", 10_000),
     # Cached futures pass between threads, and go back to malloc.
-    define("CELL_BATCH", 2),
-    define("CELLS_AHEAD", 1),
-    define("CELLS_RESTING", 1),
-    define("CACHED_TIMERS", 1),
+    define("MAGAZINE_SIZE", 2),
+    define("OBJECTS_AHEAD", 1),
+    define("REMOTE_FREES", 1),
+    define("TIMERS_IN_CACHE", 1),
     # The records of retired workers are reclaimed.
-    define("RECLAIM_BATCH", 2),
+    define("REGISTRY_RECLAIM_BATCH", 2),
     # Strands take turns.
     define("TASKS_PER_TURN", 2),
 ]

@@ -80,6 +80,12 @@ void report_unsimulated(const char *name, const void *site)
 	report_failure("unsimulated call", "%s() needs a replacement in machine/, or a line in harmless.txt", name);
 }
 
+REPLACE(void, __assert_fail, const char *condition)
+{
+	ENTER();
+	report_failure("failed assertion", "%s", condition);
+}
+
 /* The run is over, so it does not matter that the report is not safe in a signal handler. */
 static void on_crash(int signal)
 {
