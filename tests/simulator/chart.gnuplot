@@ -18,7 +18,7 @@ set multiplot layout rows, columns title "Simulated throughput"
 set logscale x 2
 set logscale y
 set xrange [1.7:150]
-set yrange [0.1:200]
+set yrange [0.03:200]
 set grid linecolor rgb "#d0d0d0"
 set key left top reverse Left
 set xlabel "Simulated CPUs"
