@@ -1,0 +1,70 @@
+"""The planted faults, which show that the simulator can fail. Each is one edit of a copy of lib/."""
+
+from dataclasses import dataclass
+
+from trees import Edit, replace
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    scene: str
+    description: str
+    edit: Edit
+
+
+def weaken(text: str, order: str, weaker: str = "relaxed") -> Edit:
+    """Changes the last `order` in `text`."""
+    return replace(text, weaker.join(text.rsplit(order, 1)))
+
+
+FAULTS = [
+    # Weakened orders
+    Fault("slot-unreleased", "unbounded", "A producer publishes a ring's slot without a release.",
+          weaken("| spot.lap, release);", "release")),
+    Fault("exit-unreleased", "unbounded", "A producer links a ring to the next without a release.",
+          weaken("at_level(from, to), release);", "release")),
+    Fault("parking-unordered", "waking", "A worker counts itself as parked outside the seq_cst order.",
+          weaken("IDLE_PARKED - IDLE_SEARCHER, seq_cst);", "seq_cst", "acq_rel")),
+    Fault("end-unreleased", "futures", "A future is marked as ended without a release.",
+          weaken("<< FUTURE_OUTCOME_SHIFT, seq_cst);", "seq_cst", "acquire")),
+    Fault("last-reference-unacquired", "futures", "The last owner frees a future without acquiring the others' use.",
+          weaken("&future->references, 1, acq_rel)", "acq_rel", "release")),
+    Fault("lock-unacquired", "strands", "A thread that has slept on a lock takes it without an acquire.",
+          weaken("LOCK_CONTENDED, acquire)", "acquire")),
+    Fault("completion-unreleased", "completions", "A completion is pushed without a release.",
+          weaken("&stack->top, &top, link, seq_cst", "seq_cst", "acquire")),
+    Fault("cache-unreleased", "continuations", "A batch of cached futures passes between threads without a release.",
+          weaken("with_top(seen, magazine), release", "release")),
+    Fault("claim-unordered", "waking", "A producer claims its slot outside the seq_cst order.",
+          weaken("tail + count * RING_STEP, seq_cst", "seq_cst", "acq_rel")),
+    Fault("signal-unordered", "completions", "A signaller looks for waiters outside the seq_cst order.",
+          weaken("(event, seq_cst) & EVENT_WAITERS", "seq_cst", "acquire")),
+    Fault("strand-unreleased", "shutdown", "A worker leaves its strand for a stop to seize without a release.",
+          weaken("&runner->suspended, object, release", "release")),
+    Fault("reader-unreleased", "crowd", "A reader of the workers' records finishes without a release.",
+          weaken("&rcu->readers[phase], 1, seq_cst) == 1", "seq_cst", "acquire")),
+    # Broken protocols
+    Fault("batch-gets-one-worker", "batches", "A batch that finds the pool short of workers starts only one.",
+          replace("heddle__notify_workers(pool, (size_t)taken);", "heddle__notify_workers(pool, 1);")),
+    Fault("handoff-counts-workers", "callers", "A handoff refuses a caller because a worker is just retiring.",
+          replace("if (result < 0 && pool_config(pool)->queue ==", "if (result <= 0 && pool_config(pool)->queue ==")),
+    Fault("hook-on-searcher", "callbacks", "A worker runs another pool's hook while it counts as searching.",
+          replace("before_callback();\n\tpool_config(pool)->on_terminated(", "pool_config(pool)->on_terminated(")),
+    Fault("no-last-look", "waking", "A worker parks without a last look at the queue.",
+          replace("!queue_size(&scheduler->queue) && !missed_a_change", "!missed_a_change")),
+    Fault("search-not-passed-on", "waking", "The last searcher takes a task, and wakes nobody for the next.",
+          replace("(queue_size(&scheduler->queue) || source_lacks_leader(scheduler)))", "source_lacks_leader(scheduler))")),
+    Fault("leader-not-replaced", "waking", "The leader takes a timer, and wakes nobody to wait for the next.",
+          replace("(queue_size(&scheduler->queue) || source_lacks_leader(scheduler)))", "queue_size(&scheduler->queue))")),
+    Fault("reservation-hides-jobs", "waking", "A spinner narrows its watch to one job, and does not look for later ones.",
+          replace("if (probe->has_more(state, sequence))", "if (false)")),
+    Fault("retires-blind", "retiring", "A worker gives up its count, and does not look for work afterwards.",
+          replace("CTL_WORKER - CTL_HOLD, heddle__workers_needed(pool),", "CTL_WORKER - CTL_HOLD, 0,")),
+    Fault("leaver-does-not-settle", "closing", "Whoever drops a hold on a pool does not check whether it has drained.",
+          replace("heddle__pool_check_drained(pool);\n\t\tPAUSE(\"unhold\");", "")),
+    Fault("cancel-ends-running-task", "futures", "A cancel ends a future whose task is running.",
+          replace("\tif (state & FUTURE_STARTED) {\n\t\tif (interrupt", "\tif (false) {\n\t\tif (interrupt")),
+    Fault("no-grace-period", "crowd", "Workers' records are freed without waiting for their readers.",
+          replace("if (atomic_load_explicit(&rcu->readers[other], seq_cst))", "if (false)")),
+]
