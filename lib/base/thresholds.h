@@ -4,10 +4,8 @@
  */
 #pragma once
 
-/* The first ring of a queue has 1 << this many slots. A test build may shrink it. */
-#ifndef RING_FIRST_SHIFT
+/* The first ring of a queue has 1 << this many slots. */
 #define RING_FIRST_SHIFT 9
-#endif
 
 /* A worker with work of its own still looks at the others' rings once in this many jobs. */
 #define FAIRNESS_PERIOD 64

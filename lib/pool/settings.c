@@ -87,7 +87,8 @@ static int prestart(struct heddle_pool *pool, int limit)
 	if (result)
 		return result;
 	pool_hold(pool);
-	while (started < limit &&
+	/* Workers with a short keep-alive may retire as fast as they start, so the count of starts is bounded too. */
+	while (started < limit && started < pool_sizes(pool).core &&
 	       (result = heddle__start_worker(pool, NULL, pool_sizes(pool).core, HEDDLE_RUNNING)) > 0)
 		started++;
 	/* Filling the pool fails only if it leaves no worker at all. */

@@ -244,12 +244,25 @@ static int add_worker(struct heddle_pool *pool, const struct job *first, unsigne
 	return 1;
 }
 
+/*
+ * A submitter to an elastic pool may have counted on a worker that was started for a later job than its own. So whoever
+ * starts one looks at the load again.
+ */
+static bool lags_behind_load(struct heddle_pool *pool)
+{
+	const unsigned workers = pool_workers(pool);
+
+	return workers < workers_for_load(pool, 0);
+}
+
 int heddle__start_worker(struct heddle_pool *pool, const struct job *first, unsigned limit, enum heddle_state latest)
 {
 	const int result = add_worker(pool, first, limit, latest);
 
 	/* Others may have queued work because they counted on this worker. */
 	if (result < 0 && (!queue_is_empty(pool_queue(pool)) || source_any(scheduler_source(&pool->scheduler))))
+		heddle__start_needed_workers(pool, 1);
+	if (result > 0 && lags_behind_load(pool))
 		heddle__start_needed_workers(pool, 1);
 	if (result)
 		heddle__pool_unhold(pool);
@@ -282,6 +295,8 @@ void heddle__start_needed_workers(struct heddle_pool *pool, size_t count)
 		result = add_worker(pool, NULL, heddle__workers_needed(pool), HEDDLE_SHUTDOWN);
 		if (result < 0)
 			discard_unless_served(pool, result);
+		if (result > 0 && count == 1 && lags_behind_load(pool))
+			count++;
 		if (result)
 			heddle__pool_unhold(pool);
 	}

@@ -8,7 +8,7 @@ loads = system(query('!seen[$1]++ { printf "\"%s\" ", $1 }', "", ""))
 pools = system(query('!seen[$2]++ { printf "%s ", $2 }', "", ""))
 rates(load, pool) = "< " . query('$1 == load && $2 == pool { print $3, 1000 / $5 }', load, pool)
 # The benchmarks' colours.
-colour(pool) = pool eq "heddle" ? "#d62728" : pool eq "reference" ? "#000000" : pool eq "textbook" ? "#8c8c8c" : "#e377c2"
+colour(pool) = pool eq "heddle" ? "#d62728" : pool eq "stealing" ? "#ff7f0e" : pool eq "reference" ? "#000000" : pool eq "textbook" ? "#8c8c8c" : "#e377c2"
 
 columns = words(loads) < 3 ? words(loads) : 3
 rows = (words(loads) + columns - 1) / columns

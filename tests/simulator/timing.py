@@ -12,7 +12,7 @@ from pathlib import Path
 import trees
 from symbols import source_lines, symbolise
 
-POOLS = ["heddle", "reference", "textbook", "taskflow"]
+POOLS = ["heddle", "reference", "textbook", "stealing", "taskflow"]
 CPUS = [2, 4, 8, 16, 32, 64, 128]
 # The mean length of each load's tasks, in nanoseconds.
 LOADS = {"flood": 1000, "chain": 1000, "tree": 1000, "continuations": 1000, "strands": 1000, "timers": 1000,

@@ -25,6 +25,7 @@ $(call objects,guest,$(here)/scenes/ledger $(here)/scenes/meeting $(here)/loads/
 check-heddle.o: $(scenes) $(native)
 check-reference.o: $(scenes) $(reference)
 time-heddle.o: $(call load,$(here)/loads/heddle.c) $(native)
+time-stealing.o: $(call load,$(here)/loads/stealing.c) $(native)
 time-reference.o: $(call load,$(here)/loads/heddle.c) $(reference)
 time-textbook.o: $(call load,$(here)/loads/plain.c bench/subjects/textbook.c)
 time-taskflow.o: $(call load,$(here)/loads/plain.c bench/subjects/taskflow.cpp)
@@ -32,7 +33,7 @@ time-taskflow.o: $(call load,$(here)/loads/plain.c bench/subjects/taskflow.cpp)
 time-taskflow.o: libraries = $(shell $(CXX) -print-file-name=libstdc++.a)
 
 checkers = check-heddle check-reference
-timers = time-heddle time-reference time-textbook time-taskflow
+timers = time-heddle time-stealing time-reference time-textbook time-taskflow
 
 $(checkers:=.o) $(timers:=.o):
 	$(LD) -r -o $@ $^ $(libraries)

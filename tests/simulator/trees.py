@@ -54,7 +54,9 @@ FOR_CHECKING = [
     define("TIMERS_IN_CACHE", 1),
     # The records of retired workers are reclaimed.
     define("REGISTRY_RECLAIM_BATCH", 2),
-    # Strands take turns.
+    # Strands and rings take turns, and a stealing queue gives credit.
+    define("FAIRNESS_PERIOD", 4),
+    define("STEALING_CREDIT_DIVISOR", 2),
     define("TASKS_PER_TURN", 2),
 ]
 

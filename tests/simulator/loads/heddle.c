@@ -4,6 +4,10 @@
 
 #include <heddle.h>
 
+#ifndef QUEUE
+#define QUEUE HEDDLE_QUEUE_BOUNDED
+#endif
+
 static struct heddle_pool *pool;
 
 static void succeed(int error)
@@ -17,6 +21,7 @@ static void start(const struct subject_setup *setup)
 	struct heddle_config config = heddle_config_default();
 
 	config.core_workers = config.max_workers = setup->workers;
+	config.queue = QUEUE;
 	config.capacity = HEDDLE_MAX_CAPACITY;
 	succeed(heddle_pool_create(&config, &pool));
 }

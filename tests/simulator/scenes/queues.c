@@ -89,6 +89,11 @@ SCENE(priority, 3)
 	traffic(HEDDLE_QUEUE_PRIORITY);
 }
 
+SCENE(stealing, 5)
+{
+	traffic(HEDDLE_QUEUE_STEALING);
+}
+
 static void push_against_limit(unsigned number)
 {
 	for (unsigned round = between(1, 5); round--;) {
@@ -104,8 +109,8 @@ SCENE(backpressure, 4)
 {
 	choose_machine(0);
 
-	struct heddle_config config =
-		choose_config(one_in(3) ? HEDDLE_QUEUE_HANDOFF : HEDDLE_QUEUE_BOUNDED, between(1, 2));
+	static const enum heddle_queue queues[] = {HEDDLE_QUEUE_BOUNDED, HEDDLE_QUEUE_HANDOFF, HEDDLE_QUEUE_STEALING};
+	struct heddle_config config = choose_config(queues[machine_random(3)], between(1, 2));
 
 	config.capacity = between(1, 2);
 	if (one_in(3))

@@ -33,7 +33,7 @@ void choose_machine(unsigned thread_failure_odds)
 
 enum heddle_queue any_queue(void)
 {
-	return machine_random(HEDDLE_QUEUE_PRIORITY + 1);
+	return machine_random(HEDDLE_QUEUE_STEALING + 1);
 }
 
 struct heddle_config choose_config(enum heddle_queue queue, unsigned workers)

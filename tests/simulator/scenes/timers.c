@@ -59,3 +59,38 @@ SCENE(timers, 8)
 	run_actors(between(1, 3), juggle_timers);
 	close_pool();
 }
+
+static int note_firing(void *fired_ns)
+{
+	*(int64_t *)fired_ns = heddle_now();
+	return 0;
+}
+
+static void push_timeout(unsigned number)
+{
+	int64_t fired_ns;
+	int64_t deadline_ns = heddle_now() + random_span_ns();
+	struct heddle_future *future;
+
+	EXPECT(!heddle_schedule_at(pool, &(struct heddle_task){.run = note_firing, .arg = &fired_ns}, deadline_ns,
+				   &future));
+	for (unsigned pushes = between(1, 4); pushes--; dawdle()) {
+		const int64_t later_ns = deadline_ns + random_span_ns();
+		const int error = heddle_future_reschedule_at(future, later_ns);
+
+		EXPECT(!error || error == -EALREADY);
+		if (!error)
+			deadline_ns = later_ns;
+	}
+	EXPECT(!heddle_future_wait(future, HEDDLE_FOREVER));
+	EXPECT(fired_ns >= deadline_ns);
+	heddle_future_release(future);
+}
+
+/* A push that succeeds holds, however it races with the timer's firing (TIMER-10). */
+SCENE(timeouts, 3)
+{
+	open_any_pool();
+	run_actors(between(1, 2), push_timeout);
+	close_pool();
+}
