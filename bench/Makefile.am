@@ -72,9 +72,13 @@ bench_heddle_bench_SOURCES = \
 bench_heddle_bench_LDADD = libheddle.la $(URING_LIBS) -lm
 EXTRA_bench_heddle_bench_DEPENDENCIES = $(bench_runners) $(bench_jar)
 
-bench_runners = bench/run-heddle bench/run-reference bench/run-textbook
+bench_runners = bench/run-heddle bench/run-stealing bench/run-no-spin bench/run-reference bench/run-textbook
 bench_run_heddle_SOURCES = $(bench_heddle_runner)
 bench_run_heddle_LDADD = libheddle.la $(URING_LIBS) -lm
+bench_run_stealing_SOURCES = $(bench_heddle_runner) bench/subjects/stealing.c
+bench_run_stealing_LDADD = $(bench_run_heddle_LDADD)
+bench_run_no_spin_SOURCES = $(bench_heddle_runner) bench/subjects/no_spin.c
+bench_run_no_spin_LDADD = $(bench_run_heddle_LDADD)
 bench_run_reference_SOURCES = $(bench_heddle_runner)
 bench_run_reference_LDADD = libheddle-pthread.la $(URING_LIBS) -lm
 bench_run_textbook_SOURCES = $(bench_runner) bench/subjects/textbook.c

@@ -10,8 +10,8 @@ against_load(figure, subject) = "< " . query('$1 ~ /^latency\/[0-9]+.s$/ && $2 =
 subjects_of(scenario) = system(query('$1 == name && $3 == "p50_ns" { printf "%s ", $2 }', scenario, ""))
 
 # A subject has the same colour and point in every chart.
-everyone = "heddle reference textbook glib libuv libevent asio tbb taskflow folly jdk"
-colours = "#d62728 #000000 #8c8c8c #2ca02c #17becf #7f3c8d #ff7f0e #1f77b4 #e377c2 #8c564b #b5b820"
+everyone = "heddle reference textbook glib libuv libevent asio tbb taskflow folly jdk stealing no-spin"
+colours = "#d62728 #000000 #8c8c8c #2ca02c #17becf #7f3c8d #ff7f0e #1f77b4 #e377c2 #8c564b #b5b820 #ff9896 #800000"
 number(subject) = sum [i = 1:words(everyone)] (word(everyone, i) eq subject ? i : 0)
 do for [i = 1:words(everyone)] {
 	set style line i linecolor rgb word(colours, i) linewidth (i == 1 ? 3.5 : 1.5) pointtype (i == 1 ? 7 : i - 1)

@@ -14,6 +14,8 @@
 
 static struct contender contenders[] = {
 	{"heddle", "run-heddle", .executor = true},
+	{"stealing", "run-stealing", .variant = true},
+	{"no-spin", "run-no-spin", .variant = true},
 	{"reference", "run-reference", .executor = true},
 	{"textbook", "run-textbook", .executor = true},
 	{"glib", "run-glib", .executor = true},
@@ -90,15 +92,35 @@ static void add_entry(struct row *row, const struct contender *contender, const 
 			(struct entry){.contender = contender, .scenario = scenario, .label = label};
 }
 
-static void add_entries(struct row *row)
+static bool open_to_all(const char *list)
+{
+	return !list || listed(list, "executors", strlen("executors"));
+}
+
+/* Tells whether a scenario's or a group's list of subjects has this one. */
+static bool includes(const char *list, const struct contender *contender)
+{
+	if (contender->executor && open_to_all(list))
+		return true;
+	return list && listed(list, contender->name, strlen(contender->name));
+}
+
+/*
+ * A variant that --subjects names runs wherever Heddle does, in the groups that are open to every executor. The other
+ * groups rely on the order and the exact capacity of Heddle's queue.
+ */
+static bool joins_on_request(const struct row *row, const struct contender *contender, const char *list)
+{
+	return contender->variant && includes(list, &contenders[0]) && open_to_all(row->group->subjects);
+}
+
+static void add_entries(struct row *row, const struct selection *selection)
 {
 	const struct scenario *scenario = row->scenario;
 	const char *list = scenario->subjects ? scenario->subjects : row->group->subjects;
-	const bool all_executors = !list || listed(list, "executors", strlen("executors"));
 
 	for (const struct contender *contender = contenders; contender < contenders + LENGTH(contenders); contender++)
-		if ((all_executors && contender->executor) ||
-		    (list && listed(list, contender->name, strlen(contender->name))))
+		if (includes(list, contender) || (selection->subjects && joins_on_request(row, contender, list)))
 			add_entry(row, contender, scenario);
 	/* A scenario that is another's rival runs again, in turn with it, so that both see the same machine. */
 	for (const struct target *target = scenario->targets; target < scenario->targets + MAX_TARGETS; target++)
@@ -124,7 +146,7 @@ static void choose_rows(struct run *run, const struct selection *selection)
 				continue;
 			row->group = group;
 			row->scenario = &group->scenarios[i];
-			add_entries(row);
+			add_entries(row, selection);
 			run->row_count += row->entry_count > 0;
 		}
 	}

@@ -9,7 +9,7 @@
 
 #define MAX_ROUNDS 99
 #define MAX_FIGURES 24
-#define MAX_ENTRIES 16
+#define MAX_ENTRIES 20
 #define TEXT_SIZE 160
 
 /* Something that is measured. */
@@ -17,6 +17,7 @@ struct contender {
 	const char *name;
 	const char *runner; /* Beside heddle-bench. */
 	bool executor;	    /* False for what is shown only for scale, and is never a rival. */
+	bool variant;	    /* Heddle with one setting changed. It is no rival, so it is not marked as an executor. */
 	bool java;
 	bool chosen;
 	bool built;

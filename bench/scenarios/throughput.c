@@ -109,7 +109,8 @@ static const struct workload nested_workload = {"nested", nested, {"each_ns", "c
 static const struct workload loop_workload = {"loop", loop, {"each_ns", "cpu_percent"}};
 static const struct workload audited_loop_workload = {"loop", loop, {"syscalls", "mallocs"}};
 
-#define WITH_BARE_QUEUE "executors moodycamel"
+#define WITH_STEALING "executors stealing"
+#define WITH_BARE_QUEUE WITH_STEALING " moodycamel"
 #define WITH_TEXTBOOK BOTH_BUILDS " textbook"
 
 /* A scenario on the default queue against everyone, and the same on the unbounded one against the reference. */
@@ -134,7 +135,7 @@ static const struct scenario empty_tasks[] = {
 	{"steady/execute", "Mallocs and system calls a task, plain submission", &audited_flood_workload, BOTH_BUILDS,
 	 .workers = 2, .audit = true, .targets = {AT_MOST("mallocs", 0)}},
 };
-SCENARIOS(empty_tasks, "Throughput", NULL)
+SCENARIOS(empty_tasks, "Throughput", WITH_STEALING)
 
 #define LEVEL(label, text, ...)                \
 	SCENARIO(label, text, &flood_workload, \
@@ -158,7 +159,7 @@ static const struct scenario real_tasks[] = {
 	LEVEL("quota/1us", "1 us tasks under a quota of one CPU", .workers = 2, .task_ns = MICROSECOND,
 	      .surroundings = UNDER_QUOTA, .stretch = 2),
 };
-SCENARIOS(real_tasks, "Throughput with real work, and in tight places", NULL)
+SCENARIOS(real_tasks, "Throughput with real work, and in tight places", WITH_STEALING)
 
 #define SWEEP(threads)                                                                                                \
 	SCENARIO("sweep/empty/" #threads, "Empty tasks, " #threads " producers and as many workers", &flood_workload, \
@@ -168,4 +169,4 @@ SCENARIOS(real_tasks, "Throughput with real work, and in tight places", NULL)
 			 .task_ns = MICROSECOND)
 
 static const struct scenario sweep[] = {SWEEP(2), SWEEP(4), SWEEP(8), SWEEP(16), SWEEP(32), SWEEP(64), SWEEP(128)};
-SCENARIOS(sweep, "Scaling, up to this machine's CPUs", NULL)
+SCENARIOS(sweep, "Scaling, up to this machine's CPUs", WITH_STEALING)

@@ -32,6 +32,8 @@ static void start(const struct subject_setup *setup)
 		config.capacity = setup->capacity;
 	if (setup->configure)
 		setup->configure(&config);
+	if (vary_settings)
+		vary_settings(&config);
 	MUST(heddle_pool_create(&config, &pool));
 	timers = allocate(setup->timers, sizeof(struct heddle_future *));
 }
