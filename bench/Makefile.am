@@ -13,6 +13,7 @@ bench_shared_scenarios = \
 	bench/scenarios/throughput.c \
 	bench/scenarios/latency.c \
 	bench/scenarios/timers.c \
+	bench/scenarios/requests.c \
 	bench/scenarios/backpressure.c
 bench_heddle_scenarios = \
 	bench/scenarios/futures.c \

@@ -87,14 +87,16 @@ struct scenario {
 
 	unsigned producers; /* Threads that submit. */
 	unsigned workers;
-	size_t capacity; /* Of the queue, for a workload that waits for room in it. */
+	size_t capacity;  /* Of the queue, for a workload that waits for room in it. */
+	size_t in_flight; /* Requests that have begun and not ended, at most. */
 	enum shape shape;
 	int64_t task_ns;
 	int64_t gap_ns; /* The mean time between arrivals. */
 	unsigned burst; /* Tasks that arrive together. */
 	uint64_t count; /* The size of the job, where the workload has one. */
 	bool equal_delays;
-	bool audit; /* Count allocations and system calls, after a full rehearsal. */
+	bool in_turns; /* Timers are armed from an event loop, which reads the clock once a turn. */
+	bool audit;    /* Count allocations and system calls, after a full rehearsal. */
 
 	/* For Heddle's two builds only. */
 	void (*configure)(struct heddle_config *config); /* Changes the default settings. */

@@ -56,6 +56,34 @@ static void flood(const struct scenario *scenario)
 	run_passes(scenario, flood_pass);
 }
 
+/* Its entries in the ledger follow those of the tasks. */
+static void note_done(void *id, enum heddle_outcome outcome, int status)
+{
+	(void)outcome;
+	(void)status;
+	empty_task((void *)(uintptr_t)(load.count + (uintptr_t)id));
+}
+
+static void done_pass(const struct scenario *scenario, uint64_t count)
+{
+	(void)scenario;
+	load.count = count;
+	for (uint64_t id = 0; id < count; id++)
+		submit_with_done_until_taken(empty_task, note_done, (void *)(uintptr_t)id);
+	ledger_await(2 * count);
+}
+
+/* A real pool is seldom without callbacks and timers, and either may take its tasks off the fastest path. */
+static void done_and_timer(const struct scenario *scenario)
+{
+	if (!subject.submit_with_done)
+		not_applicable();
+	start_subject(scenario, 1);
+	subject.schedule(0, empty_task, NULL, FAR_NS);
+	measure_passes(scenario, done_pass, 2);
+	stop_subject(1);
+}
+
 /* Node 0 of a tree submits node 1, node n submits 2n and 2n + 1, and the last leaf begins the next tree. */
 static int branch(void *arg)
 {
@@ -105,6 +133,7 @@ static void loop(const struct scenario *scenario)
 
 const struct workload flood_workload = {"flood", flood, {"each_ns", "cpu_percent"}};
 const struct workload audited_flood_workload = {"flood", flood, {"mallocs", "syscalls"}};
+static const struct workload done_workload = {"done-and-timer", done_and_timer, {"each_ns", "cpu_percent"}};
 static const struct workload nested_workload = {"nested", nested, {"each_ns", "cpu_percent"}};
 static const struct workload loop_workload = {"loop", loop, {"each_ns", "cpu_percent"}};
 static const struct workload audited_loop_workload = {"loop", loop, {"syscalls", "mallocs"}};
@@ -128,6 +157,8 @@ static const struct scenario empty_tasks[] = {
 	EMPTY("4x4", "Empty tasks, 4 producers, 4 workers", flood_workload, 4, 4, 3, 3, true),
 	EMPTY("1x64", "Empty tasks, 1 producer, 64 workers", flood_workload, 1, 64, 50, 2, true),
 	EMPTY("nested", "Tasks that submit tasks, 2 workers", nested_workload, 1, 2, 3, 2, false),
+	{"empty/done-and-timer", "Empty tasks with a done callback while a far timer waits, 1 producer, 1 worker",
+	 &done_workload, BOTH_BUILDS " stealing asio", .workers = 1, .targets = {WITHIN("each_ns", 2, "empty/1x1")}},
 	{"loop/round-trip", "Event loop to pool and back, 256 in flight", &loop_workload, .workers = 2,
 	 .targets = {BEATS("each_ns", 3, "reference"), BEATS("each_ns", 3, "libuv")}},
 	{"steady/loop", "System calls and mallocs a task, event loop to pool and back", &audited_loop_workload,

@@ -14,21 +14,31 @@
 #include "subjects/adapter.h"
 #include "subjects/subject.h"
 
-/* Request timeouts: far enough off that none fires during a measurement. */
-#define FAR_NS (600 * SECOND)
 #define FLOOD_BACKLOG 10000
+/* The events that a loop handles on one reading of the clock. */
+#define TURN_EVENTS 64
+_Static_assert(PASS_GRANULE % TURN_EVENTS == 0, "a pass is a whole number of turns");
 
 static const struct scenario *current;
 static uint64_t churn_count;
 static uint64_t churned; /* By earlier passes, so that each pass picks other timers. */
+static void (*measured_turn)(void);
 static int64_t *due_ns;
 static int64_t *late_ns;
 
+static int64_t far_delay_ns(uint64_t random)
+{
+	return FAR_NS + (current->equal_delays ? 0 : (int64_t)(random >> 28));
+}
+
+static size_t pick_slot(uint64_t random, uint64_t slots)
+{
+	return (uint32_t)random * slots >> 32;
+}
+
 static void arm_far(size_t slot, uint64_t random)
 {
-	const int64_t extra_ns = current->equal_delays ? 0 : (int64_t)(random >> 28);
-
-	subject.schedule(slot, empty_task, NULL, FAR_NS + extra_ns);
+	subject.schedule(slot, empty_task, NULL, far_delay_ns(random));
 }
 
 static void arm_all_far(const struct scenario *scenario)
@@ -46,7 +56,7 @@ static void churn_part(unsigned thread)
 
 	for (uint64_t i = first; i < first + share; i++) {
 		const uint64_t random = scramble(i);
-		const size_t slot = thread * slots + ((uint32_t)random * slots >> 32);
+		const size_t slot = thread * slots + pick_slot(random, slots);
 
 		subject.cancel(slot);
 		arm_far(slot, random);
@@ -66,6 +76,56 @@ static void churn(const struct scenario *scenario)
 	arm_all_far(scenario);
 	measure_passes(scenario, churn_pass, 0);
 	stop_subject(scenario->count);
+}
+
+static void arming_turn(void)
+{
+	for (size_t slot = 0; slot < current->count; slot++)
+		subject.schedule_in_turn(slot, empty_task, NULL, far_delay_ns(scramble(~slot)));
+}
+
+static void replacing_turn(void)
+{
+	for (unsigned i = 0; i < TURN_EVENTS; i++) {
+		const uint64_t random = scramble(churned++);
+		const size_t slot = pick_slot(random, current->count);
+
+		subject.cancel(slot);
+		subject.schedule_in_turn(slot, empty_task, NULL, far_delay_ns(random));
+	}
+}
+
+/* Each event is a message on one of the connections, whose idle timeout therefore starts again. */
+static void pushing_turn(void)
+{
+	for (unsigned i = 0; i < TURN_EVENTS; i++)
+		subject.push_later(pick_slot(scramble(churned++), current->count), empty_task, NULL, FAR_NS);
+}
+
+static void turns_pass(const struct scenario *scenario, uint64_t count)
+{
+	(void)scenario;
+	subject.take_turns(measured_turn, count / TURN_EVENTS);
+}
+
+static void measure_turns(const struct scenario *scenario, void (*turn)(void))
+{
+	current = scenario;
+	measured_turn = turn;
+	start_subject(scenario, scenario->count);
+	subject.take_turns(arming_turn, 1);
+	measure_passes(scenario, turns_pass, 0);
+	stop_subject(scenario->count);
+}
+
+static void replacing(const struct scenario *scenario)
+{
+	measure_turns(scenario, replacing_turn);
+}
+
+static void pushing(const struct scenario *scenario)
+{
+	measure_turns(scenario, pushing_turn);
 }
 
 static void waiting(const struct scenario *scenario)
@@ -184,6 +244,8 @@ static void lateness(const struct scenario *scenario)
 
 static const struct workload churn_workload = {"churn", churn, {"each_ns", "cpu_percent"}};
 static const struct workload audited_churn_workload = {"churn", churn, {"mallocs", "syscalls"}};
+static const struct workload replacing_workload = {"replace-in-turns", replacing, {"each_ns", "cpu_percent"}};
+static const struct workload pushing_workload = {"push-later", pushing, {"each_ns", "cpu_percent"}};
 static const struct workload expiry_workload = {"expiry", expiry, {"cpu_each_ns", "p99_ns", "max_ns"}};
 static const struct workload lateness_workload = {"lateness", lateness, {"p50_ns", "p99_ns", "early", "cpu_percent"}};
 static const struct workload memory_workload = {"timer-memory", memory, {"each_bytes"}};
@@ -194,6 +256,11 @@ static const struct workload waiting_workload = {"far-timers", waiting, {"wakeup
 		 .count = (live), .producers = (threads), .equal_delays = (equal), .slow = (live) > 1000,           \
 		 .quick = (live) == 1000 && (threads) == 1 && !(equal), .targets = {BEATS("each_ns", 2, BEST)})
 
+#define IN_TURNS(label, text, kind, live, equal)                                                            \
+	SCENARIO("timer/" label, text ", the clock read once in 64", &(kind), BOTH_BUILDS " libevent asio", \
+		 .workers = 1, .count = (live), .equal_delays = (equal), .in_turns = true,                  \
+		 .targets = {NO_WORSE("each_ns", BEST)})
+
 static const struct scenario timers[] = {
 	CHURN("1k", "1,000 live", 1000, 1, false),
 	CHURN("1k-equal", "1,000 live, equal delays", 1000, 1, true),
@@ -203,6 +270,9 @@ static const struct scenario timers[] = {
 	CHURN("1m-equal", "1,000,000 live, equal delays", 1000000, 1, true),
 	CHURN("1m-4", "1,000,000 live, 4 threads", 1000000, 4, false),
 	CHURN("1m-equal-4", "1,000,000 live, equal delays, 4 threads", 1000000, 4, true),
+	IN_TURNS("at", "Cancel and schedule at a time: 1,000 live", replacing_workload, 1000, false),
+	IN_TURNS("at-equal", "Cancel and schedule at a time: 1,000 live, equal delays", replacing_workload, 1000, true),
+	IN_TURNS("push-later", "Push one of 10,000 idle timeouts later", pushing_workload, 10000, true),
 	{"timer/expiry", "1,000,000 timers falling due within a second, arming included", &expiry_workload,
 	 BOTH_BUILDS " libevent", .workers = 1, .count = 1000000, .slow = true,
 	 .targets = {BEATS("cpu_each_ns", 2, BEST), NO_WORSE("max_ns", BEST)}},

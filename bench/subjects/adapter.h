@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <heddle.h>
+
 #ifdef __cplusplus
 /* As in C, an adapter names only the calls that it has. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
@@ -16,15 +18,17 @@ extern "C" {
 #include <stddef.h>
 #include <stdint.h>
 
-struct heddle_config;
-
 typedef int task_fn(void *arg);
+/* Follows a task on the same thread. An executor that has no outcomes passes HEDDLE_SUCCEEDED and 0. */
+typedef void done_fn(void *arg, enum heddle_outcome outcome, int status);
 
 struct subject_setup {
 	unsigned workers;
 	size_t capacity;   /* If not 0, the queue holds exactly this many tasks, and they come by submit_wait(). */
 	size_t timers;	   /* The slots that schedule() uses. */
+	size_t in_flight;  /* The slots that submit_in_slot() uses. */
 	bool equal_delays; /* All timers have the same delay. */
+	bool in_turns;	   /* Timers are armed only inside take_turns(), and all on the thread that called start(). */
 	void (*configure)(struct heddle_config *config);
 };
 
@@ -47,6 +51,16 @@ struct subject {
 	void (*offload)(task_fn *run, uint64_t count, unsigned depth);
 	/* Like submit(), but it sleeps while the queue is full, and so always returns true. */
 	bool (*submit_wait)(task_fn *run, void *arg);
+	/* Like submit(), and `done` follows the task. */
+	bool (*submit_with_done)(task_fn *run, done_fn *done, void *arg);
+	/* The same, where a task lives in the caller's memory. A slot has one task at a time, besides its timer. */
+	void (*submit_in_slot)(size_t slot, task_fn *run, done_fn *done, void *arg);
+	/* Calls `turn` `count` times as an event loop on this thread would, reading the clock before each. */
+	void (*take_turns)(void (*turn)(void), uint64_t count);
+	/* Like schedule(), inside a turn. The delay counts from the turn's reading of the clock. */
+	void (*schedule_in_turn)(size_t slot, task_fn *run, void *arg, int64_t delay_ns);
+	/* The same for a slot whose timer is waiting, with the same task, and is now to fire later. */
+	void (*push_later)(size_t slot, task_fn *run, void *arg, int64_t delay_ns);
 };
 
 /* Each adapter in this folder defines it, so this header has no source file of its own. */

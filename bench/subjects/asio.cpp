@@ -8,14 +8,24 @@
 namespace
 {
 
+using steady_clock = std::chrono::steady_clock;
+
+/* Naming the executor's type spares each wait the polymorphic one. */
+template <typename Context>
+using timer_on =
+	asio::basic_waitable_timer<steady_clock, asio::wait_traits<steady_clock>, typename Context::executor_type>;
+
 std::unique_ptr<asio::thread_pool> pool;
-std::vector<asio::basic_waitable_timer<std::chrono::steady_clock, asio::wait_traits<std::chrono::steady_clock>,
-				       asio::thread_pool::executor_type>>
-	timers;
+std::vector<timer_on<asio::thread_pool>> timers;
 
 /* Of offload(), and touched only by its thread. */
 std::unique_ptr<asio::io_context> loop;
 uint64_t total, in_flight, sent, drained;
+
+/* Of take_turns(). One thread does everything, so the timers are the loop's, and the loop takes no locks. */
+bool in_turns;
+std::vector<timer_on<asio::io_context>> loop_timers;
+steady_clock::time_point turn_began;
 
 const char *version()
 {
@@ -26,19 +36,29 @@ const char *version()
 	return text.c_str();
 }
 
+template <typename Context> void make_timers(std::vector<timer_on<Context>> &made, Context &context, size_t count)
+{
+	made.reserve(count);
+	for (size_t slot = 0; slot < count; slot++)
+		made.emplace_back(context.get_executor());
+}
+
 void start(const subject_setup *setup)
 {
 	pool.reset(new asio::thread_pool(setup->workers));
-	loop.reset(new asio::io_context(1));
-	timers.reserve(setup->timers);
-	for (size_t slot = 0; slot < setup->timers; slot++)
-		timers.emplace_back(pool->get_executor());
+	in_turns = setup->in_turns;
+	loop.reset(new asio::io_context(in_turns ? ASIO_CONCURRENCY_HINT_UNSAFE : 1));
+	if (in_turns)
+		make_timers(loop_timers, *loop, setup->timers);
+	else
+		make_timers(timers, *pool, setup->timers);
 }
 
 void stop()
 {
 	pool->join();
 	timers.clear();
+	loop_timers.clear();
 }
 
 bool submit(task_fn *run, void *arg)
@@ -47,18 +67,61 @@ bool submit(task_fn *run, void *arg)
 	return true;
 }
 
+bool submit_with_done(task_fn *run, done_fn *done, void *arg)
+{
+	asio::post(*pool, [run, done, arg] {
+		run(arg);
+		done(arg, HEDDLE_SUCCEEDED, 0);
+	});
+	return true;
+}
+
+auto unless_cancelled(task_fn *run, void *arg)
+{
+	return [run, arg](const asio::error_code &error) {
+		if (!error)
+			run(arg);
+	};
+}
+
 void schedule(size_t slot, task_fn *run, void *arg, int64_t delay_ns)
 {
 	timers[slot].expires_after(std::chrono::nanoseconds(delay_ns));
-	timers[slot].async_wait([run, arg](const asio::error_code &error) {
-		if (!error)
-			run(arg);
-	});
+	timers[slot].async_wait(unless_cancelled(run, arg));
 }
 
 void cancel(size_t slot)
 {
-	timers[slot].cancel();
+	if (in_turns)
+		loop_timers[slot].cancel();
+	else
+		timers[slot].cancel();
+}
+
+/* Each turn is a handler of its own, since the handlers of cancelled waits must get to run between them. */
+void post_turns(void (*turn)(), uint64_t left)
+{
+	asio::post(*loop, [turn, left] {
+		if (left == 0)
+			return loop->stop();
+		turn_began = steady_clock::now();
+		turn();
+		post_turns(turn, left - 1);
+	});
+}
+
+void take_turns(void (*turn)(), uint64_t count)
+{
+	post_turns(turn, count);
+	loop->restart();
+	loop->run();
+}
+
+/* A new expiry cancels the wait in progress, so this also pushes a timer later. */
+void schedule_in_turn(size_t slot, task_fn *run, void *arg, int64_t delay_ns)
+{
+	loop_timers[slot].expires_at(turn_began + std::chrono::nanoseconds(delay_ns));
+	loop_timers[slot].async_wait(unless_cancelled(run, arg));
 }
 
 void send(task_fn *run)
@@ -98,4 +161,8 @@ const struct subject subject = {
 	.schedule = schedule,
 	.cancel = cancel,
 	.offload = offload,
+	.submit_with_done = submit_with_done,
+	.take_turns = take_turns,
+	.schedule_in_turn = schedule_in_turn,
+	.push_later = schedule_in_turn,
 };

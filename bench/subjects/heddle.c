@@ -16,6 +16,7 @@
 struct heddle_pool *pool;
 
 static struct heddle_future **timers;
+static int64_t turn_began_ns;
 
 static const char *version(void)
 {
@@ -56,6 +57,13 @@ bool submit_waiting(heddle_fn *run, void *arg)
 	return MUST(heddle_submit_wait(pool, &task, HEDDLE_FOREVER, NULL)) == 0;
 }
 
+static bool submit_with_done(task_fn *run, done_fn *done, void *arg)
+{
+	const struct heddle_task task = {.run = run, .arg = arg, .done = done};
+
+	return taken(heddle_submit(pool, &task, NULL));
+}
+
 static void call(task_fn *run, void *arg)
 {
 	const struct heddle_task task = {.run = run, .arg = arg};
@@ -77,6 +85,28 @@ static void cancel(size_t slot)
 {
 	heddle_future_cancel(timers[slot], false);
 	heddle_future_release(timers[slot]);
+}
+
+static void take_turns(void (*turn)(void), uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++) {
+		turn_began_ns = heddle_now();
+		turn();
+	}
+}
+
+static void schedule_in_turn(size_t slot, task_fn *run, void *arg, int64_t delay_ns)
+{
+	const struct heddle_task task = {.run = run, .arg = arg};
+
+	MUST(heddle_schedule_at(pool, &task, turn_began_ns + delay_ns, &timers[slot]));
+}
+
+static void push_later(size_t slot, task_fn *run, void *arg, int64_t delay_ns)
+{
+	(void)run;
+	(void)arg;
+	MUST(heddle_future_reschedule_at(timers[slot], turn_began_ns + delay_ns));
 }
 
 static void offload(task_fn *run, uint64_t count, unsigned depth)
@@ -113,4 +143,8 @@ const struct subject subject = {
 	.cancel = cancel,
 	.offload = offload,
 	.submit_wait = submit_waiting,
+	.submit_with_done = submit_with_done,
+	.take_turns = take_turns,
+	.schedule_in_turn = schedule_in_turn,
+	.push_later = push_later,
 };

@@ -12,7 +12,9 @@ void start_subject(const struct scenario *scenario, size_t timers)
 		.workers = scenario->workers,
 		.capacity = scenario->capacity,
 		.timers = timers,
+		.in_flight = scenario->in_flight,
 		.equal_delays = scenario->equal_delays,
+		.in_turns = scenario->in_turns,
 		.configure = scenario->configure,
 	};
 
@@ -21,6 +23,8 @@ void start_subject(const struct scenario *scenario, size_t timers)
 	if (scenario->producers > 1 && subject.single_producer)
 		not_applicable();
 	if (scenario->capacity && !subject.submit_wait)
+		not_applicable();
+	if (scenario->in_turns && !subject.take_turns)
 		not_applicable();
 	subject.start(&setup);
 }
