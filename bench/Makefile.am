@@ -31,6 +31,7 @@ bench_harness = \
 	bench/harness/ledger.c \
 	bench/harness/measure.c \
 	bench/harness/memory.c \
+	bench/harness/neighbours.c \
 	bench/harness/parts.c \
 	bench/harness/random.c \
 	bench/harness/report.c \

@@ -164,8 +164,9 @@ void measure_entry(struct entry *entry, unsigned budget_ms)
 
 	snprintf(budget, sizeof(budget), "%u", budget_ms);
 	snprintf(steps, sizeof(steps), "%f", steps_per_us);
-	snprintf(settings, sizeof(settings), "%s,%u,%u,%d,%" PRId64 ",%" PRId64 ",%u,%" PRIu64 ",%d",
+	snprintf(settings, sizeof(settings), "%s,%u,%u,%d,%" PRId64 ",%" PRId64 ",%u,%" PRIu64 ",%d,%d",
 		 scenario->workload->name, scenario->producers, scenario->workers, (int)scenario->shape,
-		 scenario->task_ns, scenario->gap_ns, scenario->burst, scenario->count, scenario->equal_delays);
+		 scenario->task_ns, scenario->gap_ns, scenario->burst, scenario->count, scenario->equal_delays,
+		 scenario->naps);
 	run_child(entry, arguments, GRACE_MS + 20 * (int64_t)budget_ms);
 }

@@ -94,6 +94,7 @@ struct scenario {
 	int64_t gap_ns; /* The mean time between arrivals. */
 	unsigned burst; /* Tasks that arrive together. */
 	uint64_t count; /* The size of the job, where the workload has one. */
+	bool naps;	/* The submitter sleeps before every arrival, however short the gap. */
 	bool equal_delays;
 	bool in_turns; /* Timers are armed from an event loop, which reads the clock once a turn. */
 	bool audit;    /* Count allocations and system calls, after a full rehearsal. */

@@ -43,6 +43,16 @@ double measure_steps_per_us(void)
 	return (double)(steps * MICROSECOND) / (double)best_ns;
 }
 
+static uint64_t steps_in(int64_t duration_ns)
+{
+	return (uint64_t)(steps_per_us * (double)duration_ns / MICROSECOND);
+}
+
+void compute_for(int64_t duration_ns)
+{
+	compute(steps_in(duration_ns));
+}
+
 static int sized_task(void *id)
 {
 	const uint64_t random = scramble((uintptr_t)id);
@@ -68,6 +78,6 @@ heddle_fn *choose_task(const struct scenario *scenario)
 {
 	shape = scenario->shape;
 	task_ns = scenario->task_ns;
-	task_steps = (uint64_t)(steps_per_us * (double)task_ns / MICROSECOND);
+	task_steps = steps_in(task_ns);
 	return task_ns ? sized_task : empty_task;
 }

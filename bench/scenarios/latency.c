@@ -4,6 +4,9 @@
  * Arrivals are open loop: their times are a Poisson process that takes no notice of the executor. A wait counts from
  * just before the submitting call. The generator's thread is left out of the CPU figure, so the time that it spends
  * inside that call is a figure of its own.
+ *
+ * A generator that spins between arrivals keeps a CPU to itself. One that naps gives it up each time, as a thread that
+ * waits for input does, and counts each gap from the submission before.
  */
 #include "scenarios/latency.h"
 
@@ -12,6 +15,7 @@
 #include "harness/ledger.h"
 #include "harness/measure.h"
 #include "harness/memory.h"
+#include "harness/neighbours.h"
 #include "harness/random.h"
 #include "harness/report.h"
 #include "harness/samples.h"
@@ -25,6 +29,8 @@
 
 /* With longer gaps than this the generator sleeps, and with shorter ones it spins. */
 #define SLEEPING_GAP_NS (200 * MICROSECOND)
+/* By default Linux lets a sleep last this much longer than was asked. */
+#define TIMER_SLACK_NS (50 * MICROSECOND)
 #define MAX_CALLS 2000000
 
 static task_fn *body;
@@ -39,6 +45,12 @@ static int timed_task(void *id)
 	return body(id);
 }
 
+/* What to ask for, so that sleeps are spread evenly around `gap_ns` once the slack is added. It is never 0. */
+static int64_t nap_ns(uint64_t id, int64_t gap_ns)
+{
+	return 1 + (int64_t)(scramble(id) >> 1) % (2 * (gap_ns - TIMER_SLACK_NS));
+}
+
 /* Returns how many tasks it submitted: `count`, unless the executor makes it take twice the time that it should. */
 static uint64_t generate(const struct scenario *scenario, uint64_t count, unsigned burst)
 {
@@ -49,7 +61,9 @@ static uint64_t generate(const struct scenario *scenario, uint64_t count, unsign
 	uint64_t id;
 
 	for (id = 0; id < count && time_ns < limit_ns; id++) {
-		if (id % burst == 0) {
+		if (scenario->naps) {
+			sleep_ns(nap_ns(id, scenario->gap_ns));
+		} else if (id % burst == 0) {
 			due_ns += random_gap_ns(id, scenario->gap_ns);
 			if (scenario->gap_ns >= SLEEPING_GAP_NS)
 				sleep_ns(due_ns - now_ns());
@@ -83,6 +97,7 @@ void run_arrivals(const struct scenario *scenario)
 	struct stopwatch watch;
 	uint64_t count = groups * burst;
 	uint64_t warm_count;
+	int64_t neighbours_ns;
 
 	body = choose_task(scenario);
 	submitted_ns = allocate(count, sizeof(*submitted_ns));
@@ -93,16 +108,29 @@ void run_arrivals(const struct scenario *scenario)
 	ledger_await(warm_count);
 	ledger_settle(warm_count);
 
+	neighbours_ns = neighbours_cpu_ns();
 	watch = stopwatch_start();
 	count = generate(scenario, count, burst);
 	ledger_await(count);
 	watch = stopwatch_elapsed(&watch);
+	neighbours_ns = neighbours_cpu_ns() - neighbours_ns;
+	watch.cpu_ns -= neighbours_ns;
 	ledger_settle(count);
 	stop_subject(0);
+	if (neighbours_ns)
+		report("neighbours_percent", 100.0 * (double)neighbours_ns / (double)watch.wall_ns);
 	report_waits(count);
 	report_cpu(&watch, true);
 	report("offered_per_s", (double)SECOND * burst / (double)scenario->gap_ns);
 	report("achieved_per_s", (double)SECOND * (double)count / (double)watch.wall_ns);
+}
+
+/* The neighbours' CPU is a figure of its own. Undisturbed they take nearly one CPU, and less the longer they wait. */
+static void shared_arrivals(const struct scenario *scenario)
+{
+	start_neighbours();
+	run_arrivals(scenario);
+	stop_neighbours();
 }
 
 static int signalling_task(void *id)
@@ -158,6 +186,8 @@ static void spin_always(struct heddle_config *config)
 }
 
 const struct workload arrivals_workload = {"arrivals", run_arrivals, {"p50_ns", "p99_ns", "submit_ns", "cpu_percent"}};
+static const struct workload shared_workload = {
+	"shared-arrivals", shared_arrivals, {"p50_ns", "p99_ns", "cpu_percent", "neighbours_percent"}};
 static const struct workload calls_workload = {"calls", calls, {"p50_ns", "p99_ns", "cpu_percent"}};
 
 #define AHEAD_OF_ALL BEATS("p50_ns", 3, BEST), BEATS("p99_ns", 2, BEST)
@@ -176,6 +206,11 @@ static const struct scenario empty_tasks[] = {
 			  WITHIN("p50_ns", 1.1, BEST_SLEEPER), WITHIN("cpu_percent", 1.5, BEST_SLEEPER)}),
 	EVERY("1ms-spinning", "1 ms, spin always", MILLISECOND, .stretch = 3, .subjects = "heddle tbb",
 	      .configure = spin_always, .targets = {BEATS("p50_ns", 2, "tbb")}),
+	EVERY("sleeping", "100 us from a submitter that sleeps", 100 * MICROSECOND, .naps = true, .stretch = 3,
+	      .targets = {NO_WORSE("p50_ns", BEST), NO_WORSE("p99_ns", BEST)}),
+	{"latency/shared-cpus", "The same, beside two threads that are busy every other millisecond", &shared_workload,
+	 .workers = 2, .gap_ns = 100 * MICROSECOND, .naps = true, .stretch = 3,
+	 .targets = {NO_WORSE("p50_ns", BEST), NO_WORSE("p99_ns", BEST)}},
 	{"call/wait", "Submit and wait for the result", &calls_workload, .workers = 2, .quick = true,
 	 .targets = {BEATS("p50_ns", 10, "reference"), BEATS("p50_ns", 10, BEST)}},
 	{"one-cpu/call", "Submit and wait, all on one CPU", &calls_workload, .workers = 2, .surroundings = ONE_CPU,

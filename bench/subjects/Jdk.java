@@ -54,6 +54,7 @@ public final class Jdk {
     private static long taskNs;
     private static long taskSteps;
     private static long gapNs;
+    private static boolean naps;
     private static int burst;
     private static boolean equalDelays;
     private static long budgetNs;
@@ -258,7 +259,10 @@ public final class Jdk {
             long limitNs = dueNs + durationNs;
             int id = 0;
             for (long timeNs = dueNs; id < startedNs.length && timeNs < limitNs; id++) {
-                if (id % burst == 0) {
+                // As nap_ns() in latency.c. The fast warm-up has gaps too short to sleep in.
+                if (naps && meanGapNs == gapNs) {
+                    LockSupport.parkNanos(1 + (scramble(id) >>> 1) % (2 * (gapNs - 50_000)));
+                } else if (id % burst == 0) {
                     dueNs += randomGapNs(id, meanGapNs);
                     if (meanGapNs >= 200_000) {
                         sleepUntil(dueNs);
@@ -423,6 +427,7 @@ public final class Jdk {
         gapNs = Long.parseLong(settings[5]);
         burst = Math.max(1, Integer.parseInt(settings[6]));
         equalDelays = settings[8].equals("1");
+        naps = settings[9].equals("1");
         budgetNs = Long.parseLong(arguments[1]) * 1_000_000;
         taskSteps = (long) (Double.parseDouble(arguments[2]) * taskNs / 1000);
         // The first reading loads the management classes, which must not happen just before the measurement.
