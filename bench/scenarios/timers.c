@@ -259,7 +259,7 @@ static const struct workload waiting_workload = {"far-timers", waiting, {"wakeup
 #define IN_TURNS(label, text, kind, live, equal)                                                            \
 	SCENARIO("timer/" label, text ", the clock read once in 64", &(kind), BOTH_BUILDS " libevent asio", \
 		 .workers = 1, .count = (live), .equal_delays = (equal), .in_turns = true,                  \
-		 .targets = {NO_WORSE("each_ns", BEST)})
+		 .targets = {NO_WORSE("each_ns", "libevent"), NO_WORSE("each_ns", "asio")})
 
 static const struct scenario timers[] = {
 	CHURN("1k", "1,000 live", 1000, 1, false),
