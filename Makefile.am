@@ -20,6 +20,7 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 noinst_PROGRAMS =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 dist_bin_SCRIPTS =
 TESTS =
 lint_cppflags =

@@ -40,6 +40,7 @@ lib_common_sources = \
 	lib/sched/registry.c \
 	lib/sched/scheduler.c \
 	lib/sched/worker.c \
+	lib/sync/backoff.c \
 	lib/sync/futex_lock.c \
 	lib/sync/object_cache.c \
 	lib/sync/stack.c \

@@ -150,6 +150,6 @@ int heddle_pool_destroy(struct heddle_pool *pool)
 	heddle__future_await(pool->termination, HEDDLE_FOREVER, AWAIT_UNINTERRUPTIBLY);
 	heddle__join_threads(pool);
 	scheduler_close(&pool->scheduler);
-	executor_release(pool_executor(pool));
+	executor_abandon(pool_executor(pool));
 	return 0;
 }

@@ -32,6 +32,9 @@ bool heddle__retire_worker(struct worker *worker, unsigned keep, bool at_once)
 
 	ASSERT(worker->free == pool->elastic);
 	PAUSE("retire");
+	/* It may be a searcher, and so should not wait for the lock in vain. */
+	if (pool_workers(pool) <= keep)
+		return false;
 	lock_take(&pool->threads_lock);
 
 	const bool retired =

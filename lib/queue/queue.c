@@ -64,8 +64,6 @@ long heddle__queue_claim(struct queue *queue, struct producer producer, size_t w
 		rules.limit = wanted ? SIZE_MAX : 0;
 	}
 	claim->ring = ring;
-	if (rules.limit >= ring->capacity && ring_try_claim(ring, wanted, &claim->slots))
-		return (long)wanted;
 	return heddle__ring_claim(ring, wanted, rules, &claim->slots);
 }
 

@@ -150,12 +150,6 @@ static inline size_t queue_depth_nearby(struct queue *queue, const struct queue_
 	return ring_size(reader->rings.last) + queue_stored(queue);
 }
 
-/* The argument of a job that the reader is soon to take, or NULL. Fit only for prefetching. */
-static inline const void *queue_upcoming(const struct queue_reader *reader)
-{
-	return ring_upcoming(reader->rings.last);
-}
-
 /* The sequence number of the shared FIFO's first job, or of the next to come if there is none. */
 static inline uint64_t queue_first_sequence(struct queue *queue)
 {

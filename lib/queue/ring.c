@@ -11,12 +11,6 @@
 #define HUGE_PAGE_LEVEL 10
 #define KEEP_NS (100 * MILLISECOND)
 
-/* About 1.5 us. A thread that stays away that long lets its rival work through many jobs with the line to itself. */
-#define MAX_BACKOFF 64
-#define MIN_GIVE_WAY 32
-#define MAX_GIVE_WAY 768
-#define CLOSE_COLLISION 128
-
 /* The first lap crosses the point where positions wrap, so that every test does. */
 #define FIRST_POSITION (-256 * RING_STEP)
 
@@ -82,12 +76,6 @@ void heddle__ring_destroy(struct ring *ring)
 	}
 }
 
-static void back_off(unsigned *pauses)
-{
-	cpu_relax(*pauses);
-	*pauses = (unsigned)min_size(2 * (size_t)*pauses, MAX_BACKOFF);
-}
-
 /* Sends the head after the tail, which has left `from` for `to` at that position. */
 static void leave_exit(struct ring *ring, uint64_t from, unsigned to)
 {
@@ -98,7 +86,15 @@ static void leave_exit(struct ring *ring, uint64_t from, unsigned to)
 
 long heddle__ring_claim(struct ring *ring, size_t wanted, struct claim_rules rules, struct ring_claim *claim)
 {
-	for (unsigned pauses = MAX_BACKOFF / 4;; back_off(&pauses)) {
+	static THREAD_LOCAL struct contention contention;
+
+	for (bool again = false;; heddle__backoff_collision(&contention, again), again = true) {
+		claim->collided = false;
+		if (rules.limit >= ring->capacity && ring_try_claim(ring, wanted, claim))
+			return (long)wanted;
+		if (claim->collided)
+			continue;
+
 		/* The tail comes first, so that the depth is never overstated and a refusal is true. */
 		uint64_t tail = atomic_load_explicit(&ring->tail, acquire);
 		const uint64_t head = atomic_load_explicit(&ring->head, seq_cst);
@@ -180,35 +176,14 @@ static void end_trim(struct ring *ring)
 	atomic_store_explicit(&ring->trimming, false, release);
 }
 
-/*
- * Consumers that collide again within a few jobs are running tasks so short that one does better alone, with the lines
- * to itself. So the pause doubles while that goes on, and shrinks again when collisions are a coincidence.
- */
-static void give_way(struct ring *ring)
-{
-	static THREAD_LOCAL struct {
-		uint64_t head; /* after the last pause */
-		unsigned pauses;
-	} last;
-	const uint64_t since = (uint64_t)ring_distance(last.head, atomic_load_explicit(&ring->head, relaxed));
-
-	last.pauses = since < CLOSE_COLLISION ? (unsigned)min_size(2 * last.pauses + MIN_GIVE_WAY, MAX_GIVE_WAY)
-					      : last.pauses / 2;
-	cpu_relax(last.pauses);
-
-	const uint64_t head = atomic_load_explicit(&ring->head, relaxed);
-
-	/* The rival has hardly moved, so its tasks are long and the pause was a waste. */
-	if (16 * (uint64_t)(ring_distance(last.head, head) - (int64_t)since) < last.pauses)
-		last.pauses = 0;
-	last.head = head;
-}
-
 bool heddle__ring_pop_slow(struct ring *ring, struct job *job, bool collided)
 {
-	for (;;) {
+	static THREAD_LOCAL struct contention contention;
+
+	for (bool again = false;;) {
 		if (collided)
-			give_way(ring);
+			heddle__backoff_collision(&contention, again);
+		again |= collided;
 
 		uint64_t head = atomic_load_explicit(&ring->head, acquire);
 		const enum ring_attempt attempt = ring_try_pop(ring, head, job);

@@ -80,6 +80,7 @@ struct ring_claim {
 	uint64_t first; /* position and level */
 	size_t count;
 	struct spot spot; /* of the first */
+	bool collided;	  /* after ring_try_claim() has failed: with another producer */
 };
 
 int heddle__ring_init(struct ring *ring, size_t capacity);
@@ -184,9 +185,13 @@ static ALWAYS_INLINE bool ring_try_claim(struct ring *ring, size_t count, struct
 	*claim = (struct ring_claim){.first = tail, .count = count, .spot = ring_spot(ring, tail)};
 	prefetch_for_write(claim->spot.slot);
 	PAUSE("claim");
-	return !(tail & RING_CLOSED) &&
-	       ((tail - head) >> RING_POSITION_SHIFT) + count <= ring_level_of(ring, tail)->limit &&
-	       atomic_compare_exchange_strong_explicit(&ring->tail, &tail, tail + count * RING_STEP, seq_cst, relaxed);
+	if ((tail & RING_CLOSED) || ((tail - head) >> RING_POSITION_SHIFT) + count > ring_level_of(ring, tail)->limit)
+		return false;
+
+	const uint64_t end = tail + count * RING_STEP;
+
+	claim->collided = !atomic_compare_exchange_strong_explicit(&ring->tail, &tail, end, seq_cst, relaxed);
+	return !claim->collided;
 }
 
 /* Once the last job is published the ring may be destroyed, so that is the last touch. */
@@ -227,6 +232,7 @@ static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t 
 /* False if the queue is empty, or its first job is not published yet, or a filter is at work. */
 static ALWAYS_INLINE bool ring_pop(struct ring *ring, struct job *job)
 {
+
 	/* Pairs with the releases of whoever moved the head to this level, or thawed it. */
 	const enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), job);
 
@@ -243,19 +249,6 @@ static inline bool ring_ready(struct ring *ring)
 		return false;
 	return (atomic_load_explicit(&spot.slot->tag, relaxed) & TAG_LAP) == spot.lap ||
 	       ring_distance(head, atomic_load_explicit(&ring_level_of(ring, head)->exit, relaxed)) == 0;
-}
-
-/* The argument of a job that is soon to be taken, or NULL. Fit only for prefetching. */
-static inline const void *ring_upcoming(struct ring *ring)
-{
-	const struct spot spot =
-		ring_spot(ring, atomic_load_explicit(&ring->head, acquire) + RING_AHEAD / 2 * RING_STEP);
-	struct job job;
-
-	if ((atomic_load_explicit(&spot.slot->tag, relaxed) & TAG_LAP) != spot.lap)
-		return NULL;
-	slot_read(spot.slot, 0, &job);
-	return job.task.arg;
 }
 
 /* The sequence number of the first job, and that of the next to be claimed. */

@@ -67,29 +67,67 @@ void heddle__ring_set_close(struct ring_set *set, bool seal)
 	lock_drop(&set->lock);
 }
 
-static bool pop_from(struct ring *ring, struct ring_reader *reader, struct job *job)
+static enum ring_attempt take_from(struct ring *ring, struct ring_reader *reader, struct job *job)
 {
+	if (!ring_ready(ring))
+		return RING_NOT_READY;
+
+	enum ring_attempt attempt = ring_try_pop(ring, atomic_load_explicit(&ring->head, acquire), job);
+
+	if (attempt == RING_NOT_READY && heddle__ring_pop_slow(ring, job, false))
+		attempt = RING_TAKEN;
+	if (attempt == RING_TAKEN)
+		reader->last = ring;
+	return attempt;
+}
+
+static bool take_own(struct ring_set *set, struct ring_reader *reader, struct job *job)
+{
+	struct ring *const ring = ring_set_find(set, reader->own);
+
 	if (!ring || !ring_ready(ring) || !ring_pop(ring, job))
 		return false;
 	reader->last = ring;
 	return true;
 }
 
-/* Tries up to `tries` rings of a group, from the reader's cursor on, and leaves that at the ring which had a job. */
+/* One of the set bits, which differs from one reader and one moment to the next. */
+static unsigned any_bit(uint64_t bits, const struct ring_reader *reader)
+{
+	const uint32_t mixed = (reader->pops + (reader->own << 20)) * UINT32_C(0x9e3779b9) >> 16;
+
+	for (unsigned skipped = mixed % (unsigned)__builtin_popcountll(bits); skipped; skipped--)
+		bits &= bits - 1;
+	return (unsigned)__builtin_ctzll(bits);
+}
+
+/*
+ * Tries up to `tries` rings of a group, from the reader's cursor on, and leaves that at the ring which had a job. After
+ * a collision it goes on from any ring, which spreads the thieves evenly.
+ */
 static bool steal(struct ring_set *set, struct ring_reader *reader, enum ring_group group, unsigned tries,
 		  struct job *job)
 {
 	unsigned char *const cursor = &reader->cursors[group];
+	bool has_collided = false;
 
-	for (uint64_t left = rings_in_use(set, group); left && tries--;) {
+	for (uint64_t left = rings_in_use(set, group); left && tries;) {
 		const uint64_t ahead = left >> *cursor << *cursor;
 		const unsigned bit = (unsigned)__builtin_ctzll(ahead ? ahead : left);
+		const enum ring_attempt attempt = take_from(ring_at(set, group * RING_GROUP + bit), reader, job);
 
 		*cursor = (unsigned char)bit;
-		if (pop_from(ring_at(set, group * RING_GROUP + bit), reader, job))
+		if (attempt == RING_TAKEN)
 			return true;
-		*cursor = (bit + 1) % RING_GROUP;
-		left &= ~(UINT64_C(1) << bit);
+		if (attempt == RING_COLLIDED) {
+			heddle__backoff_collision(&reader->contention, has_collided);
+			has_collided = true;
+			*cursor = (unsigned char)any_bit(left, reader);
+		} else {
+			*cursor = (bit + 1) % RING_GROUP;
+			left &= ~(UINT64_C(1) << bit);
+			tries--;
+		}
 	}
 	return false;
 }
@@ -112,8 +150,7 @@ bool heddle__ring_set_pop(struct ring_set *set, struct ring_reader *reader, stru
 	if (unlikely(pops < 2) && ((!pops && steal_from_next(set, reader, OUTSIDERS_RINGS, job)) ||
 				   steal_from_next(set, reader, WORKERS_RINGS, job)))
 		return true;
-	return (pops % 2 && steal(set, reader, OUTSIDERS_RINGS, 1, job)) ||
-	       pop_from(ring_set_find(set, reader->own), reader, job) ||
+	return (pops % 2 && steal(set, reader, OUTSIDERS_RINGS, 1, job)) || take_own(set, reader, job) ||
 	       steal(set, reader, OUTSIDERS_RINGS, RING_GROUP, job) ||
 	       steal(set, reader, WORKERS_RINGS, RING_GROUP, job);
 }

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "queue/ring.h"
+#include "sync/backoff.h"
 #include "sync/lock.h"
 
 #define RING_GROUP 64
@@ -36,6 +37,7 @@ struct ring_reader {
 	struct ring *last; /* where its latest job came from */
 	unsigned own;	   /* the number of its ring */
 	unsigned pops;
+	struct contention contention;
 	unsigned char cursors[RING_GROUPS]; /* where it looks first */
 };
 

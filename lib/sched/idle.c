@@ -21,7 +21,7 @@ void heddle__idle_follow_quota(struct idle *idle)
 	/* Spinning needs a whole CPU to spare. */
 	const unsigned cpus = heddle__whole_cpus(idle->cpus);
 
-	atomic_store_explicit(&idle->max_spinners, cpus > 1 ? 1 + cpus / 16 : 0, relaxed);
+	atomic_store_explicit(&idle->max_spinners, cpus > 1 ? 1 + cpus / 6 : 0, relaxed);
 	atomic_store_explicit(&idle->alarm.may_spin, cpus > 1, relaxed);
 }
 
@@ -33,7 +33,6 @@ void heddle__idle_init(struct idle *idle, enum heddle_spin spin, unsigned cpus, 
 	atomic_init(&idle->max_spinners, spin == HEDDLE_SPIN_ALWAYS);
 	atomic_init(&idle->quota_due_ns, HEDDLE_FOREVER);
 	atomic_init(&idle->oversubscription.submitter_cpu, -1);
-	atomic_init(&idle->gap_ns, MILLISECOND);
 	heddle__alarm_init(&idle->alarm, spin == HEDDLE_SPIN_ADAPTIVE);
 	if (spin == HEDDLE_SPIN_ADAPTIVE && cpus > 1)
 		heddle__idle_follow_quota(idle);

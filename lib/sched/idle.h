@@ -32,8 +32,8 @@
 
 #define IDLE_SEARCHER UINT64_C(1)
 #define IDLE_PARKED (UINT64_C(1) << 32)
-/* While searches take less than this on average, a worker spins. */
-#define SHORT_GAP_NS INT64_C(120000)
+/* While its searches take less than this on average, a worker spins. */
+#define SHORT_GAP_NS INT64_C(80000)
 #define IDLE_WORDS (HEDDLE_MAX_WORKERS / 32)
 
 enum idle_leader {
@@ -46,10 +46,10 @@ struct idle {
 	CACHE_ALIGNED _Atomic uint64_t counts; /* searchers, and above them parked workers */
 	_Atomic uint64_t reservation;	       /* the sequence number last reserved, plus one; or 0 */
 	atomic_bool second_wanted; /* a hint: a submitter has tried to wake one worker, and none has started since */
-	/* What the spinners share. Submitters touch this line only to wake a worker. */
 	CACHE_ALIGNED atomic_uint spinners;
 	struct oversubscription oversubscription;
-	_Atomic int64_t gap_ns; /* a moving average of how long a search takes to find a task */
+	/* Seldom written. */
+	CACHE_ALIGNED atomic_bool brisk; /* a hint: tasks come so often that a worker spins for them */
 	enum heddle_spin spin;
 	atomic_uint max_spinners;
 	unsigned cpus;		      /* in the workers' affinity */
@@ -88,6 +88,16 @@ static inline bool idle_may_spin(const struct idle *idle)
 static inline bool idle_wants_wake(uint64_t counts)
 {
 	return (uint32_t)counts == 0 && counts != 0;
+}
+
+static inline unsigned idle_searchers(const struct idle *idle)
+{
+	return (uint32_t)atomic_load_explicit(&idle->counts, seq_cst);
+}
+
+static inline bool idle_has_parked(const struct idle *idle)
+{
+	return atomic_load_explicit(&idle->counts, seq_cst) >= IDLE_PARKED;
 }
 
 /* Starts fetching what idle_needs_wake() reads. */
@@ -150,6 +160,10 @@ static inline void idle_cancel_reservation(struct idle *idle, struct idle_state 
 
 /* Rule 2: returns true if the caller must now look for more work, and wake a worker if there is any. */
 bool heddle__idle_end_search(struct idle *idle, struct idle_state *state, bool found_task);
+
+/* For a worker that has run out of work, and is not searching yet: may poll for a moment. Returns true if it finds
+ * some. */
+bool heddle__idle_linger(struct idle *idle, struct idle_state *state, const struct work_probe *probe);
 
 /* Polls for work and the due time for as long as the spin mode allows. */
 enum spin_result heddle__idle_spin(struct idle *idle, struct idle_state *state, const struct work_probe *probe);

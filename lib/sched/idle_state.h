@@ -4,11 +4,12 @@
 #include "sync/backoff.h"
 
 struct idle_state {
-	unsigned index;	  /* the worker's; the parked worker with the lowest is woken first */
-	unsigned token;	  /* its CPU plus 1 while it is busy; in the reference build, the round that it parked in */
-	bool leading;	  /* from heddle__idle_prepare() on: it is the leader, and so also wakes at the due time */
-	int64_t since_ns; /* when it last ran out of work */
-	int64_t now_ns;	  /* its latest reading of the clock */
+	unsigned index;	    /* the worker's; the parked worker with the lowest is woken first */
+	unsigned token;	    /* its CPU plus 1 while it is busy; in the reference build, the round that it parked in */
+	bool leading;	    /* from heddle__idle_prepare() on: it is the leader, and so also wakes at the due time */
+	int64_t since_ns;   /* when it last ran out of work */
+	int64_t now_ns;	    /* its latest reading of the clock */
+	int64_t brevity_ns; /* a moving average of how much sooner than LONG_GAP_NS its searches have ended */
 	struct reservation {
 		uint64_t sequence;     /* of the job that it has reserved, or reserved last */
 		bool held;	       /* it is waiting for that job, and is not counted as a searcher */
@@ -21,7 +22,6 @@ struct idle_state {
 		unsigned pauses;
 		struct backoff backoff;
 		int64_t looked_ns;
-		bool streaming; /* the last look found a deep queue */
 	} pacing;
 	/* Written by the worker, read by anyone. */
 	_Atomic uint64_t parks, wakes, spin_ns;

@@ -51,7 +51,6 @@ void heddle__idle_pace(struct idle *idle, struct pacing *pacing, size_t (*measur
 		depth = let_ahead(pacing, depth, measure, context);
 		pacing->looked_ns = clock_now();
 	}
-	pacing->streaming = depth >= MIN_STRIDE || pacing->backoff.skips;
 	pacing->countdown = pacing->stride =
 		depth > LEAD + MIN_STRIDE ? (int)min_size(depth - LEAD, MAX_STRIDE) : MIN_STRIDE;
 }

@@ -10,7 +10,7 @@ static bool worker_comes_back(struct idle *idle, uint64_t sequence)
 	static THREAD_LOCAL struct backoff backoff;
 	unsigned polls = GRACE_POLLS;
 
-	if (!idle_may_spin(idle) || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS ||
+	if (!idle_may_spin(idle) || !atomic_load_explicit(&idle->brisk, relaxed) ||
 	    !backoff_allows(&backoff))
 		return false;
 	while (--polls && idle_lacks_searcher(idle, sequence))
@@ -38,7 +38,7 @@ static void wake_second(struct idle *idle)
 static bool wants_second(struct idle *idle)
 {
 	return atomic_load_explicit(&idle->counts, relaxed) >= 2 * IDLE_PARKED &&
-	       (idle_may_spin(idle) || atomic_load_explicit(&idle->gap_ns, relaxed) > SHORT_GAP_NS);
+	       (idle_may_spin(idle) || !atomic_load_explicit(&idle->brisk, relaxed));
 }
 
 void heddle__idle_wake_soon(struct idle *idle, uint64_t sequence, bool from_outside)

@@ -9,6 +9,9 @@
 #include "sync/backoff.h"
 #include "task/dispatch.h"
 
+/* The most workers that one wakes before it starts its task. */
+#define FAN_OUT 3
+
 static struct worker *worker_of_idle_state(struct idle_state *state)
 {
 	return container_of(state, struct worker, idle);
@@ -34,6 +37,21 @@ static void begin_searching(struct worker *worker)
 	worker->searching = true;
 }
 
+/*
+ * Wakes workers for the jobs that the searchers will not take. Each of those does the same, so the wake-ups for a burst
+ * spread as a tree, and no task waits long for its own worker's system calls.
+ */
+static void wake_for_backlog(struct scheduler *scheduler)
+{
+	for (unsigned woken = 0; woken < FAN_OUT && idle_has_parked(&scheduler->idle); woken++) {
+		const size_t searchers = idle_searchers(&scheduler->idle);
+
+		if (queue_count(&scheduler->queue, searchers + 1) <= searchers)
+			return;
+		heddle__idle_wake_another(&scheduler->idle);
+	}
+}
+
 /* Others have skipped their wake-ups because this worker was searching, so if more work waits it wakes another. */
 static NEVER_INLINE void stop_searching(struct worker *worker, bool found_job)
 {
@@ -45,9 +63,14 @@ static NEVER_INLINE void stop_searching(struct worker *worker, bool found_job)
 	/* Its reservation has not lapsed if the job is from another ring. */
 	if (!queue_took_shared(&scheduler->queue, &worker->reader))
 		idle_cancel_reservation(&scheduler->idle, &worker->idle);
-	if (heddle__idle_end_search(&scheduler->idle, &worker->idle, found_job) &&
-	    (!queue_is_empty(&scheduler->queue) || source_lacks_leader(scheduler)))
+
+	const bool was_last = heddle__idle_end_search(&scheduler->idle, &worker->idle, found_job);
+
+	if (was_last || worker->has_slept)
+		wake_for_backlog(scheduler);
+	if (was_last && source_lacks_leader(scheduler))
 		heddle__idle_wake_one(&scheduler->idle);
+	worker->has_slept = false;
 	worker->idle.since_ns = 0;
 	runner_note_pause(&worker->runner);
 }
@@ -163,20 +186,6 @@ static size_t measure_queue(void *context)
 	return queue_depth_nearby(&worker->scheduler->queue, &worker->reader);
 }
 
-static ALWAYS_INLINE void prefetch_and_run(struct worker *worker, const struct job *job)
-{
-	struct scheduler *const scheduler = worker->scheduler;
-
-	/* In a stream of futures each is still in its submitter's cache. A lone one is not worth the look ahead. */
-	if (job_is_of_future(job) && worker->idle.pacing.streaming) {
-		const void *const upcoming = queue_upcoming(&worker->reader);
-
-		if (upcoming)
-			object_prefetch(upcoming);
-	}
-	job_run(&scheduler->executor, &worker->runner, job);
-}
-
 static ALWAYS_INLINE bool run_queued_job(struct scheduler *scheduler, struct worker *worker)
 {
 	struct job job;
@@ -190,7 +199,7 @@ static ALWAYS_INLINE bool run_queued_job(struct scheduler *scheduler, struct wor
 	if (unlikely(atomic_load_explicit(scheduler->dequeue_interest, seq_cst)))
 		scheduler->owner->dequeued(scheduler);
 	PAUSE("dequeued");
-	prefetch_and_run(worker, &job);
+	job_run(&scheduler->executor, &worker->runner, &job);
 	if (unlikely(--worker->idle.pacing.countdown < 0))
 		heddle__idle_pace(&scheduler->idle, &worker->idle.pacing, measure_queue, worker);
 	return true;
@@ -256,6 +265,7 @@ static void park(struct worker *worker, int64_t deadline_ns)
 		PROBE(wake, &scheduler->executor, atomic_load_explicit(&worker->number, relaxed));
 	}
 	heddle__idle_finish(idle, state);
+	worker->has_slept |= sleeps;
 	if (!sleeps)
 		await_publication(worker);
 	state->now_ns = clock_now();
@@ -285,6 +295,8 @@ static NEVER_INLINE bool idle(struct worker *worker)
 	struct scheduler *const scheduler = worker->scheduler;
 	struct idle_state *const state = &worker->idle;
 
+	if (!worker->searching && heddle__idle_linger(&scheduler->idle, state, &probe))
+		return true;
 	begin_searching(worker);
 	state->now_ns = clock_now();
 	if (!state->since_ns)

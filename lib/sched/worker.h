@@ -18,6 +18,7 @@ struct worker {
 	bool searching; /* counted as a searcher, or has a reservation */
 	bool free;	/* only with `reports_load` */
 	bool working;	/* inside heddle__worker_run() */
+	bool has_slept; /* during this search */
 	bool has_first;
 	unsigned changes_seen;
 	struct queue_reader reader;

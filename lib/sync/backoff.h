@@ -1,4 +1,5 @@
-/* Exponential backoff: from a short wait that keeps failing, and from a thread that is slow to take its next step. */
+/* Exponential backoff: from a short wait that keeps failing, a contended word, and a thread that is slow to take its
+ * next step. */
 #pragma once
 
 #include "os/cancellation.h"
@@ -32,6 +33,21 @@ static inline void backoff_learn(struct backoff *backoff, bool paid)
 		backoff->misses += backoff->misses < BACKOFF_MAX_MISSES;
 	}
 }
+
+/*
+ * One thread's recent collisions on one kind of word. Zero is the initial state.
+ *
+ * A word's cache line serves one CPU at a time, so threads that retry a compare-and-swap at once only slow the winner.
+ * Each waits instead, for a random time within a window. The window doubles while collisions follow each other closely,
+ * until so few threads are trying that most succeed, and it shrinks again as collisions become rare.
+ */
+struct contention {
+	int64_t window_ns;
+	int64_t last_ns; /* when its last wait ended */
+};
+
+/* `again` says that this same operation has collided before. */
+void heddle__backoff_collision(struct contention *contention, bool again);
 
 /*
  * Waits a little for a thread that is between two steps of an operation. That takes nanoseconds unless the thread has

@@ -94,7 +94,6 @@ static void drop_cache(void *argument)
 
 	heddle__object_cache = &no_cache;
 	free_objects(cache->objects, cache->count);
-	free_objects(cache->remote, REMOTE_FREES);
 	free(cache);
 }
 

@@ -7,13 +7,10 @@
 #define OBJECT_BYTES 136
 #define MAGAZINE_SIZE 64
 #define OBJECTS_AHEAD 12
-#define REMOTE_FREES 8
 
 struct object_cache {
 	unsigned count, limit;
 	void *objects[2 * MAGAZINE_SIZE];
-	unsigned turn;
-	void *remote[REMOTE_FREES]; /* a ring of what object_free_remote() has set aside; may be NULL */
 };
 
 /* Never NULL: a thread starts with a shared cache that is both empty and full. */
@@ -53,22 +50,4 @@ static inline void object_free(void *object)
 		heddle__object_cache_spill(object);
 	else
 		cache->objects[cache->count++] = object;
-}
-
-/* For an object that another CPU wrote last. It is set aside while it is prefetched, or the next allocation would stall
- * on it. */
-static inline void object_free_remote(void *object)
-{
-	struct object_cache *const cache = heddle__object_cache;
-
-	if (likely(cache->limit)) {
-		void **const slot = &cache->remote[cache->turn++ % REMOTE_FREES];
-		void *const oldest = *slot;
-
-		object_prefetch(object);
-		*slot = object;
-		object = oldest;
-	}
-	if (likely(object))
-		object_free(object);
 }

@@ -7,7 +7,7 @@
 #include "base/histogram.h"
 #include "os/process.h"
 
-#define COUNTER_STRIPES 16
+#define COUNTER_STRIPES 64
 
 enum refusal {
 	REFUSED_FULL,
@@ -27,6 +27,7 @@ struct counters {
 	struct stripe {
 		CACHE_ALIGNED _Atomic uint64_t endings[HEDDLE_EXPIRED + 1];
 		_Atomic uint64_t refusals[REFUSALS];
+		_Atomic uint64_t references; /* see executor.h */
 		_Atomic(struct histogram *) histograms; /* DURATIONS of them, from the first sample on */
 	} stripes[COUNTER_STRIPES];
 };

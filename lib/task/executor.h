@@ -9,6 +9,11 @@
 #include <errno.h>
 #include <heddle/config.h>
 
+/* References count in twos. The low bit of a stripe's count says that it has been gathered. */
+#define REFERENCE UINT64_C(2)
+#define STRIPE_GATHERED UINT64_C(1)
+#define CREATORS_REFERENCE (UINT64_C(1) << 62)
+
 struct executor;
 
 struct executor_methods {
@@ -34,8 +39,11 @@ struct executor {
 	const struct executor_methods *methods;
 	struct heddle_config config; /* as at creation; the pool keeps the settings that can change */
 
-	/* These keep only the memory: the creator's, and one for each strand, continuation and unfinished cancel. */
-	CACHE_ALIGNED atomic_size_t references;
+	/*
+	 * References keep only the memory: the creator's, and one for each strand, continuation and unfinished cancel. While
+	 * the creator has its own, the others cannot be the last, and so are counted in the stripes. It then gathers them here.
+	 */
+	CACHE_ALIGNED _Atomic uint64_t references;
 	struct counters counters;
 };
 
@@ -56,21 +64,42 @@ static inline void executor_init(struct executor *executor, const struct heddle_
 	executor->queue = queue;
 	executor->methods = methods;
 	executor->config = *config;
-	atomic_init(&executor->references, 1);
+	atomic_init(&executor->references, CREATORS_REFERENCE);
+}
+
+/* Frees the executor if that leaves none. Every user's accesses come before that. */
+static inline void executor_add_references(struct executor *executor, uint64_t change)
+{
+	if (atomic_fetch_add_explicit(&executor->references, change, acq_rel) + change == 0) {
+		heddle__counters_destroy(&executor->counters);
+		executor->methods->free(executor);
+	}
+}
+
+static inline void executor_count_reference(struct executor *executor, uint64_t change)
+{
+	if (atomic_fetch_add_explicit(&own_stripe(&executor->counters)->references, change, acq_rel) & STRIPE_GATHERED)
+		executor_add_references(executor, change);
 }
 
 static inline void executor_retain(struct executor *executor)
 {
-	atomic_fetch_add_explicit(&executor->references, 1, relaxed);
+	executor_count_reference(executor, REFERENCE);
 }
 
 static inline void executor_release(struct executor *executor)
 {
-	/* Every user's accesses come before the last one's frees. */
-	if (atomic_fetch_sub_explicit(&executor->references, 1, acq_rel) == 1) {
-		heddle__counters_destroy(&executor->counters);
-		executor->methods->free(executor);
-	}
+	executor_count_reference(executor, -REFERENCE);
+}
+
+/* Drops the creator's reference. */
+static inline void executor_abandon(struct executor *executor)
+{
+	uint64_t sum = 0;
+
+	for (unsigned stripe = 0; stripe < COUNTER_STRIPES; stripe++)
+		sum += atomic_fetch_or_explicit(&executor->counters.stripes[stripe].references, STRIPE_GATHERED, acq_rel);
+	executor_add_references(executor, sum - CREATORS_REFERENCE);
 }
 
 /* It belongs to a parent of this process: its threads are not here, and its locks may be held for ever. */

@@ -45,11 +45,8 @@ void heddle_future_release(struct heddle_future *future)
 		ASSERT(future->kind == FUTURE_STANDALONE);
 		atomic_store_explicit(&future->references, 1, relaxed);
 		heddle__future_drop(NULL, future, &heddle__cancelled);
-	} else if (future->kind == FUTURE_SCHEDULED) {
-		/* It has most often been cancelled, by this thread, which therefore has it in its CPU's cache. */
-		object_free(future);
 	} else {
-		object_free_remote(future);
+		object_free(future);
 	}
 }
 

@@ -1,7 +1,7 @@
 # Programs that must fail under a sanitizer. Only tools/sanitize builds and runs them.
 
 if HAVE_CRITERION
-EXTRA_PROGRAMS = tests/canary/criterion tests/canary/plain
+EXTRA_PROGRAMS += tests/canary/criterion tests/canary/plain
 CLEANFILES += tests/canary/criterion tests/canary/plain
 
 tests_canary_plain_SOURCES = tests/canary/plain.c tests/canary/plant.c tests/canary/plant.h

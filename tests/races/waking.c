@@ -103,10 +103,12 @@ Test(waking, race_06_the_searcher_is_retiring)
 		struct trap *leaver = set_trap("retired", 1);
 
 		stage_parked(queue, 2);
-		struct trap *stayer = set_trap("sleep", 1);
+		struct trap *hesitant = set_trap("retire", 1), *stayer = set_trap("sleep", 1);
 
+		/* Both want to retire. The first is held until the other has, or it would wait for that one's lock. */
 		CHECK_OK(heddle_pool_resize(scene, 1, 1));
 		await_caught(leaver);
+		open_trap(hesitant);
 		await_caught(stayer);
 		open_trap(stayer);
 		struct job *job = submit_all(scene, new_jobs(1), 1);

@@ -23,7 +23,7 @@ simulator_real = tests/simulator/loads/loads.c tests/simulator/time/real.c
 tests/simulator/%.o: AM_CPPFLAGS += -iquote $(srcdir)/tests/simulator -iquote $(srcdir)/bench
 tests/simulator/%.o: AM_CFLAGS += -Wno-unused-parameter
 
-EXTRA_PROGRAMS = simulator/real-heddle simulator/real-reference simulator/real-textbook
+EXTRA_PROGRAMS += simulator/real-heddle simulator/real-reference simulator/real-textbook
 simulator_real_heddle_SOURCES = $(simulator_real) tests/simulator/loads/heddle.c
 simulator_real_heddle_LDADD = libheddle.la -lm
 simulator_real_reference_SOURCES = $(simulator_real_heddle_SOURCES)

@@ -44,13 +44,14 @@ FOR_CHECKING = [
     define("LARGE_LEVEL", 1),
     replace("relaxed) + KEEP_NS;", "relaxed) + 20000;"),
     # Workers spin after their first task, and briefly.
-    define("SHORT_GAP_NS", 950_000),
+    define("SHORT_GAP_NS", 490_000),
     define("GAPS_COVERED", 0),
     define("MIN_SPIN_NS", 10_000),
+    # A thread that has collided is soon back.
+    define("MIN_WINDOW_NS", 100),
     # Cached futures pass between threads, and go back to malloc.
     define("MAGAZINE_SIZE", 2),
     define("OBJECTS_AHEAD", 1),
-    define("REMOTE_FREES", 1),
     define("TIMERS_IN_CACHE", 1),
     # The records of retired workers are reclaimed.
     define("REGISTRY_RECLAIM_BATCH", 2),

@@ -60,7 +60,6 @@ static inline size_t queue_size(struct queue *queue)
 #define queue_depth_nearby(queue, reader) queue_size(queue)
 #define queue_reader_init(queue, reader, worker_index) ((void)0)
 #define queue_reader_yield(reader) ((void)0)
-#define queue_upcoming(reader) NULL
 #define queue_prefetch(queue, producer, index) ((void)0)
 
 /* No worker makes a reservation here, so no job needs a sequence number. */

@@ -77,6 +77,11 @@ static inline void heddle__idle_begin_search(struct idle *idle, struct idle_stat
 	(void)state;
 }
 
+/* A worker that has been signalled is not counted, and each submission signals one of its own. */
+#define idle_searchers(idle) 0U
+#define idle_has_parked(idle) idle_needs_wake(idle, 0)
+#define heddle__idle_wake_another heddle__idle_wake_one
+#define heddle__idle_linger(idle, state, probe) false
 #define idle_cancel_reservation(idle, state) ((void)0)
 
 static inline bool heddle__idle_end_search(struct idle *idle, struct idle_state *state, bool found_task)

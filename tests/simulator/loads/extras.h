@@ -3,8 +3,8 @@
 
 #include "subjects/adapter.h"
 
-/* Runs `first` as a task, and `second` as another once that has ended. */
-void submit_then(task_fn *first, task_fn *second, void *arg);
+/* Makes a task the continuation of a promise, and completes that. */
+void submit_continuation(task_fn *run, void *arg);
 
 void *strand_create(void);
 void strand_submit(void *strand, task_fn *run, void *arg);

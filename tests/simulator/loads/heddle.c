@@ -33,13 +33,14 @@ static bool submit(task_fn *run, void *arg)
 
 const struct subject subject = {.start = start, .submit = submit};
 
-void submit_then(task_fn *first, task_fn *second, void *arg)
+void submit_continuation(task_fn *run, void *arg)
 {
-	struct heddle_future *future;
+	struct heddle_future *promise;
 
-	succeed(heddle_submit(pool, &(struct heddle_task){.run = first, .arg = arg}, &future));
-	succeed(heddle_future_then(future, pool, &(struct heddle_task){.run = second, .arg = arg}, NULL));
-	heddle_future_release(future);
+	succeed(heddle_future_create(NULL, &promise));
+	succeed(heddle_future_then(promise, pool, &(struct heddle_task){.run = run, .arg = arg}, NULL));
+	succeed(heddle_future_complete(promise, 0));
+	heddle_future_release(promise);
 }
 
 void *strand_create(void)

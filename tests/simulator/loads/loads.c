@@ -163,10 +163,10 @@ static void start_paced(void)
 	start_flood();
 }
 
-/* Shares the tasks among several chains for each worker, in steps of `step_tasks`. Returns the steps of one. */
-static uintptr_t chain_steps(unsigned step_tasks)
+/* Shares the tasks among several chains for each worker. Returns the length of one. */
+static uintptr_t chain_steps(void)
 {
-	const unsigned long round = CHAINS_PER_WORKER * workers * step_tasks;
+	const unsigned long round = CHAINS_PER_WORKER * workers;
 
 	tasks -= tasks % round;
 	return tasks / round;
@@ -183,7 +183,7 @@ static int extend_chain(void *left)
 static void start_chains(void)
 {
 	for (unsigned chain = 0; chain < CHAINS_PER_WORKER * workers; chain++)
-		submit(extend_chain, chain_steps(1) - 1);
+		submit(extend_chain, chain_steps() - 1);
 }
 
 static int branch(void *depth)
@@ -206,14 +206,14 @@ static int continue_chain(void *left)
 {
 	work(NULL);
 	if (left)
-		submit_then(work, continue_chain, (char *)left - 1);
+		submit_continuation(continue_chain, (char *)left - 1);
 	return 0;
 }
 
 static void start_continuations(void)
 {
 	for (unsigned chain = 0; chain < CHAINS_PER_WORKER * workers; chain++)
-		submit_then(work, continue_chain, (void *)(chain_steps(2) - 1));
+		submit(continue_chain, chain_steps() - 1);
 }
 
 /* As actors pass messages: each task sends the next to any strand. */
@@ -232,7 +232,7 @@ static void start_strands(void)
 	for (unsigned i = 0; i < CHAINS_PER_WORKER * workers; i++)
 		strands[i] = strand_create();
 	for (unsigned i = 0; i < CHAINS_PER_WORKER * workers; i++)
-		strand_submit(strands[i], hop, (void *)(chain_steps(1) - 1));
+		strand_submit(strands[i], hop, (void *)(chain_steps() - 1));
 }
 
 static int time_out(void *unused)

@@ -10,7 +10,7 @@
 
 struct item {
 	TAILQ_ENTRY(item) link;
-	task_fn *run, *then;
+	task_fn *run;
 	void *arg;
 	int64_t due_ns; /* Of a timer, until it fires. */
 };
@@ -33,19 +33,10 @@ static struct item *new_item(struct item contents)
 	return item;
 }
 
-static int run_then_submit(void *arg)
+/* The least that a continuation can cost such a pool. */
+void submit_continuation(task_fn *run, void *arg)
 {
-	struct item *const item = arg;
-
-	item->run(item->arg);
-	subject.submit(item->then, item->arg);
-	free(item);
-	return 0;
-}
-
-void submit_then(task_fn *first, task_fn *second, void *arg)
-{
-	subject.submit(run_then_submit, new_item((struct item){.run = first, .then = second, .arg = arg}));
+	subject.submit(run, arg);
 }
 
 void *strand_create(void)
