@@ -101,7 +101,8 @@ static inline void queue_reader_init(struct queue *queue, struct queue_reader *r
 	const unsigned own = ring_number(queue, (struct producer){PRODUCER_WORKER, worker_index});
 	const unsigned char first = (unsigned char)own;
 
-	reader->rings = (struct ring_reader){.last = &queue->rings.shared, .own = own, .cursors = {first, first}};
+	reader->rings = (struct ring_reader){
+		.last = &queue->rings.shared, .own = own, .cursors = {first, first}, .watched = first};
 }
 
 /* Makes the reader's next pops prefer the jobs of other threads to its own. */

@@ -67,7 +67,7 @@ void heddle__ring_set_close(struct ring_set *set, bool seal)
 	lock_drop(&set->lock);
 }
 
-static enum ring_attempt take_from(struct ring *ring, struct ring_reader *reader, struct job *job)
+static ALWAYS_INLINE enum ring_attempt take_from(struct ring *ring, struct ring_reader *reader, struct job *job)
 {
 	if (!ring_ready(ring))
 		return RING_NOT_READY;
@@ -91,6 +91,14 @@ static bool take_own(struct ring_set *set, struct ring_reader *reader, struct jo
 	return true;
 }
 
+/* The first set bit from `first` on, going round. */
+static inline unsigned next_bit(uint64_t bits, unsigned first)
+{
+	const uint64_t ahead = bits & UINT64_MAX << first % RING_GROUP;
+
+	return (unsigned)__builtin_ctzll(ahead ? ahead : bits);
+}
+
 /* One of the set bits, which differs from one reader and one moment to the next. */
 static unsigned any_bit(uint64_t bits, const struct ring_reader *reader)
 {
@@ -105,15 +113,14 @@ static unsigned any_bit(uint64_t bits, const struct ring_reader *reader)
  * Tries up to `tries` rings of a group, from the reader's cursor on, and leaves that at the ring which had a job. After
  * a collision it goes on from any ring, which spreads the thieves evenly.
  */
-static bool steal(struct ring_set *set, struct ring_reader *reader, enum ring_group group, unsigned tries,
-		  struct job *job)
+static ALWAYS_INLINE bool steal(struct ring_set *set, struct ring_reader *reader, enum ring_group group, unsigned tries,
+				struct job *job)
 {
 	unsigned char *const cursor = &reader->cursors[group];
 	bool has_collided = false;
 
 	for (uint64_t left = rings_in_use(set, group); left && tries;) {
-		const uint64_t ahead = left >> *cursor << *cursor;
-		const unsigned bit = (unsigned)__builtin_ctzll(ahead ? ahead : left);
+		const unsigned bit = next_bit(left, *cursor);
 		const enum ring_attempt attempt = take_from(ring_at(set, group * RING_GROUP + bit), reader, job);
 
 		*cursor = (unsigned char)bit;
@@ -124,7 +131,7 @@ static bool steal(struct ring_set *set, struct ring_reader *reader, enum ring_gr
 			has_collided = true;
 			*cursor = (unsigned char)any_bit(left, reader);
 		} else {
-			*cursor = (bit + 1) % RING_GROUP;
+			*cursor = (unsigned char)(bit + 1);
 			left &= ~(UINT64_C(1) << bit);
 			tries--;
 		}
@@ -132,23 +139,44 @@ static bool steal(struct ring_set *set, struct ring_reader *reader, enum ring_gr
 	return false;
 }
 
-static bool steal_from_next(struct ring_set *set, struct ring_reader *reader, enum ring_group group, struct job *job)
+/* Takes a job from a worker's ring that has stood still since this reader last looked, so its owner is held up. */
+static bool rescue(struct ring_set *set, struct ring_reader *reader, struct job *job)
 {
-	reader->cursors[group] = (reader->cursors[group] + 1) % RING_GROUP;
-	return steal(set, reader, group, RING_GROUP, job);
+	for (uint64_t left = rings_in_use(set, WORKERS_RINGS) & ~(UINT64_C(1) << reader->own); left;) {
+		const unsigned bit = next_bit(left, reader->watched + 1U);
+		struct ring *const ring = ring_at(set, bit);
+		const uint16_t head = (uint16_t)(ring_head(ring) / RING_STEP);
+
+		reader->watched = (unsigned char)bit;
+		if (head != reader->heads[bit]) {
+			reader->heads[bit] = head;
+			return false;
+		}
+		if (take_from(ring, reader, job) == RING_TAKEN) {
+			reader->heads[bit]++;
+			return true;
+		}
+		left &= ~(UINT64_C(1) << bit);
+	}
+	return false;
 }
 
-/*
- * A worker takes jobs from its own ring and from outsiders in turn, and steals from other workers when it finds
- * neither. It keeps to a ring that has had a job, which is in its cache. So that no ring starves, now and then it moves
- * on.
- */
+/* A reader keeps to a ring that has had a job, which is in its cache. So that no other starves, now and then it does
+ * this. */
+static NEVER_INLINE bool take_for_fairness(struct ring_set *set, struct ring_reader *reader, bool first,
+					   struct job *job)
+{
+	reader->cursors[OUTSIDERS_RINGS] += first;
+	return (first && steal(set, reader, OUTSIDERS_RINGS, RING_GROUP, job)) || rescue(set, reader, job);
+}
+
+/* A worker takes jobs from its own ring and from outsiders in turn, and steals from other workers when it finds
+ * neither. */
 bool heddle__ring_set_pop(struct ring_set *set, struct ring_reader *reader, struct job *job)
 {
 	const unsigned pops = reader->pops++ % FAIRNESS_PERIOD;
 
-	if (unlikely(pops < 2) && ((!pops && steal_from_next(set, reader, OUTSIDERS_RINGS, job)) ||
-				   steal_from_next(set, reader, WORKERS_RINGS, job)))
+	if (unlikely(pops < 2) && take_for_fairness(set, reader, !pops, job))
 		return true;
 	return (pops % 2 && steal(set, reader, OUTSIDERS_RINGS, 1, job)) || take_own(set, reader, job) ||
 	       steal(set, reader, OUTSIDERS_RINGS, RING_GROUP, job) ||

@@ -39,6 +39,8 @@ struct ring_reader {
 	unsigned pops;
 	struct contention contention;
 	unsigned char cursors[RING_GROUPS]; /* where it looks first */
+	unsigned char watched;		    /* the worker's ring that it last checked for progress */
+	uint16_t heads[RING_GROUP];	    /* the low bits of each one's head then */
 };
 
 /* `capacity` is the shared ring's. Returns 0 or -ENOMEM. */
