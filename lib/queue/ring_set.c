@@ -139,7 +139,18 @@ static ALWAYS_INLINE bool steal(struct ring_set *set, struct ring_reader *reader
 	return false;
 }
 
-/* Takes a job from a worker's ring that has stood still since this reader last looked, so its owner is held up. */
+static bool is_longer(struct ring *ring, struct ring *other)
+{
+	const size_t size = ring_size(other);
+
+	return ring_size(ring) > size + size / 4 + 1;
+}
+
+/*
+ * Looks at the next worker's ring. It takes a job if the ring has stood still since this reader last looked, so that
+ * its owner is held up, or if it is clearly longer than the reader's. Any other steal would only collide with the
+ * owner.
+ */
 static bool rescue(struct ring_set *set, struct ring_reader *reader, struct job *job)
 {
 	for (uint64_t left = rings_in_use(set, WORKERS_RINGS) & ~(UINT64_C(1) << reader->own); left;) {
@@ -150,7 +161,7 @@ static bool rescue(struct ring_set *set, struct ring_reader *reader, struct job 
 		reader->watched = (unsigned char)bit;
 		if (head != reader->heads[bit]) {
 			reader->heads[bit] = head;
-			return false;
+			return is_longer(ring, reader->last) && take_from(ring, reader, job) == RING_TAKEN;
 		}
 		if (take_from(ring, reader, job) == RING_TAKEN) {
 			reader->heads[bit]++;
