@@ -158,7 +158,7 @@ static const struct scenario empty_tasks[] = {
 	EMPTY("1x64", "Empty tasks, 1 producer, 64 workers", flood_workload, 1, 64, 50, 2, true),
 	EMPTY("nested", "Tasks that submit tasks, 2 workers", nested_workload, 1, 2, 3, 2, false),
 	{"empty/done-and-timer", "Empty tasks with a done callback while a far timer waits, 1 producer, 1 worker",
-	 &done_workload, BOTH_BUILDS " stealing asio", .workers = 1, .targets = {WITHIN("each_ns", 2, "empty/1x1")}},
+	 &done_workload, BOTH_BUILDS " stealing asio", .workers = 1, .targets = {WITHIN("each_ns", 1.3, "empty/1x1")}},
 	{"loop/round-trip", "Event loop to pool and back, 256 in flight", &loop_workload, .workers = 2,
 	 .targets = {BEATS("each_ns", 3, "reference"), BEATS("each_ns", 3, "libuv")}},
 	{"steady/loop", "System calls and mallocs a task, event loop to pool and back", &audited_loop_workload,

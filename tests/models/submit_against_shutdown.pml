@@ -2,13 +2,16 @@
  * Two producers race a shutdown or a stop, or one races both, with one worker. Each task is refused or ends once, the
  * pool terminates once, and nobody that it had accepted work from touches it afterwards.
  *
- * Mirrors: admit_quickly() publish() heddle__tend() close_doors() heddle_shutdown_now() heddle__job_unqueue()
- * Mirrors: heddle__pool_settle() heddle__pool_unhold() heddle__worker_run()
+ * The simulator does not reach broken variants 1 and 3 within its budget, which is why this model is kept. It leaves out
+ * the work that is queued after a shutdown, which only a worker or a holder adds.
+ *
+ * Mirrors: admit_quickly() publish() heddle__notify_workers() close_queue() heddle_shutdown_now() unqueue()
+ * Mirrors: heddle__pool_check_drained() heddle__pool_unhold() heddle__worker_run()
  *
  * Broken 1: the pool counts as drained before its queue is closed.
  * Broken 2: a job that is claimed and not yet published does not count as queued.
  * Broken 3: a producer takes its hold after publishing.
- * Broken 4: a holder that leaves does not settle.
+ * Broken 4: a holder that leaves does not check whether the pool has drained.
  */
 #define RUNNING 0
 #define SHUTDOWN 1
@@ -26,7 +29,7 @@ byte endings, terminations;
 #define READY (published & (1 << head))
 #define CTL (state | drained << 2 | holds << 3)
 
-inline settle()
+inline check_drained()
 {
 	if
 	:: state != RUNNING ->
@@ -47,7 +50,7 @@ inline unhold()
 	do
 	:: seen = CTL;
 		if
-		:: BROKEN != 4 -> settle()
+		:: BROKEN != 4 -> check_drained()
 		:: else
 		fi;
 		atomic {
@@ -76,7 +79,7 @@ inline end_task()
 proctype producer()
 {
 	byte position, seen;
-	bool needs_tending;
+	bool must_notify;
 
 	if
 	:: state == RUNNING
@@ -89,13 +92,13 @@ proctype producer()
 		fi
 	};
 	if
-	:: needs_tending = true
+	:: must_notify = true
 	:: skip
 	fi;
-	holds = holds + (needs_tending && BROKEN != 3);
+	holds = holds + (must_notify && BROKEN != 3);
 	atomic { published = published | 1 << position; position = 0 };
 	if
-	:: needs_tending ->
+	:: must_notify ->
 		holds = holds + (BROKEN == 3);
 		assert(state != TERMINATED);
 		unhold()
@@ -105,7 +108,7 @@ refused:
 	skip
 }
 
-/* It waits for anything that would wake it; park_and_wake.pml covers how. */
+/* It waits for anything that would wake it; the simulator covers how. */
 active proctype worker()
 {
 	byte seen;
@@ -117,7 +120,7 @@ active proctype worker()
 		:: atomic { READY -> head++ };
 			end_task()
 		:: else ->
-			settle();
+			check_drained();
 			READY || drained || state >= STOP
 		fi
 	od;
