@@ -256,10 +256,10 @@ static const struct workload waiting_workload = {"far-timers", waiting, {"wakeup
 		 .count = (live), .producers = (threads), .equal_delays = (equal), .slow = (live) > 1000,           \
 		 .quick = (live) == 1000 && (threads) == 1 && !(equal), .targets = {BEATS("each_ns", 2, BEST)})
 
-#define IN_TURNS(label, text, kind, live, equal)                                                            \
+#define IN_TURNS(label, text, kind, live, equal, factor)                                                    \
 	SCENARIO("timer/" label, text ", the clock read once in 64", &(kind), BOTH_BUILDS " libevent asio", \
 		 .workers = 1, .count = (live), .equal_delays = (equal), .in_turns = true,                  \
-		 .targets = {NO_WORSE("each_ns", "libevent"), NO_WORSE("each_ns", "asio")})
+		 .targets = {BEATS("each_ns", factor, "libevent"), NO_WORSE("each_ns", "asio")})
 
 static const struct scenario timers[] = {
 	CHURN("1k", "1,000 live", 1000, 1, false),
@@ -270,9 +270,10 @@ static const struct scenario timers[] = {
 	CHURN("1m-equal", "1,000,000 live, equal delays", 1000000, 1, true),
 	CHURN("1m-4", "1,000,000 live, 4 threads", 1000000, 4, false),
 	CHURN("1m-equal-4", "1,000,000 live, equal delays, 4 threads", 1000000, 4, true),
-	IN_TURNS("at", "Cancel and schedule at a time: 1,000 live", replacing_workload, 1000, false),
-	IN_TURNS("at-equal", "Cancel and schedule at a time: 1,000 live, equal delays", replacing_workload, 1000, true),
-	IN_TURNS("push-later", "Push one of 10,000 idle timeouts later", pushing_workload, 10000, true),
+	IN_TURNS("at", "Cancel and schedule at a time: 1,000 live", replacing_workload, 1000, false, 2),
+	IN_TURNS("at-equal", "Cancel and schedule at a time: 1,000 live, equal delays", replacing_workload, 1000, true,
+		 2),
+	IN_TURNS("push-later", "Push one of 10,000 idle timeouts later", pushing_workload, 10000, true, 3),
 	{"timer/expiry", "1,000,000 timers falling due within a second, arming included", &expiry_workload,
 	 BOTH_BUILDS " libevent", .workers = 1, .count = 1000000, .slow = true,
 	 .targets = {BEATS("cpu_each_ns", 2, BEST), NO_WORSE("max_ns", BEST)}},

@@ -1,6 +1,6 @@
 /*
  * A strand that has tasks has exactly one job, in the pool's queue or in a worker's hands. The job's keeper runs the
- * tasks, and after a few of them puts the job at the back of the queue if other work waits. While a task runs the job
+ * tasks, and after a few of them queues the job again if other work waits. While a task runs the job
  * is suspended; see task/job.h.
  */
 #include "pool/admission.h"

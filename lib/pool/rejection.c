@@ -33,7 +33,7 @@ static int discard_oldest(struct heddle_pool *pool, const struct job *job)
 	struct job oldest;
 
 	if (!error && queue_occupancy(pool_queue(pool)) > pool_config(pool)->capacity &&
-	    heddle__queue_evict(pool_queue(pool), may_evict, &oldest)) {
+	    heddle__queue_evict(pool_queue(pool), producer_for(&pool->scheduler, false), may_evict, &oldest)) {
 		shed_load(pool, 1);
 		heddle__job_drop(pool_executor(pool), &oldest, &discarded);
 	}

@@ -8,7 +8,7 @@
  * Work that is queued after a shutdown tends to bring more, one piece at a time. Workers then wait this long before
  * they exit, so that a thread is not started for each piece.
  */
-#define LINGER_NS (5 * MILLISECOND)
+#define LATE_KEEP_ALIVE_NS (5 * MILLISECOND)
 #define RETRY_NS MILLISECOND
 
 bool heddle__dismiss_if_surplus(struct worker *worker)
@@ -29,7 +29,7 @@ void heddle__notice_empty_source(struct heddle_pool *pool)
 static int64_t keep_alive(const struct heddle_pool *pool, bool drained)
 {
 	if (drained)
-		return atomic_load_explicit(&pool->has_late_work, relaxed) ? LINGER_NS : 0;
+		return atomic_load_explicit(&pool->has_late_work, relaxed) ? LATE_KEEP_ALIVE_NS : 0;
 	return atomic_load_explicit(&pool->keep_alive_ns, relaxed);
 }
 

@@ -3,7 +3,8 @@
  *
  * Waiters stand in line, and room wakes only the first. When it leaves it wakes the next if there is more, so one
  * wake-up is under way at a time however many wait. Threads that are running may overtake the line, which saves most
- * of those wake-ups, but while anyone waits they leave the last free slot alone. So no waiter starves.
+ * of those wake-ups, but while anyone waits they leave the last free slot alone. So no waiter starves. (In a
+ * stealing queue, a thread whose own ring is short may submit regardless; such rings cannot fill the queue.)
  *
  * `wake_below` is the size of queue below which the first waiter wants waking, or 0 if it does not. The waiter sets it
  * and then looks for room; whoever makes room reads it afterwards. So one of them sees the other.

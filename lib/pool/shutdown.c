@@ -24,11 +24,7 @@ void heddle_shutdown(struct heddle_pool *pool)
 		return;
 	heddle__pool_advance(pool_hold(pool), HEDDLE_SHUTDOWN);
 	close_queue(pool, false);
-
-	struct source *const source = scheduler_source(&pool->scheduler);
-
-	if (source)
-		source->methods->shut_down(source);
+	source_shut_down(scheduler_source(&pool->scheduler));
 	heddle__pool_unhold(pool);
 }
 
@@ -57,6 +53,7 @@ size_t heddle_shutdown_now(struct heddle_pool *pool, void (*take_back)(const str
 	if (pool_check(pool))
 		return 0;
 	heddle__pool_advance(pool_hold(pool), HEDDLE_STOP);
+	source_shut_down(scheduler_source(&pool->scheduler));
 	scheduler_announce_change(&pool->scheduler);
 	close_queue(pool, true);
 	for (struct job_object *suspended = heddle__scheduler_interrupt(&pool->scheduler); suspended;) {

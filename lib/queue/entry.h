@@ -62,7 +62,7 @@ struct producer {
 enum queue_order {
 	ORDER_ARRIVAL,	/* only the shared FIFO counts towards the capacity */
 	ORDER_PRIORITY, /* by priority or the comparator; it has no local queues */
-	ORDER_STEALING, /* all jobs go to local queues */
+	ORDER_STEALING, /* each job goes to its producer's queue */
 };
 
 struct queue_shape {

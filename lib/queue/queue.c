@@ -146,21 +146,22 @@ bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *cont
 	return removed;
 }
 
-bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job)
+bool heddle__queue_evict(struct queue *queue, struct producer producer, job_filter_fn *may_evict, struct job *job)
 {
-	struct ring *ring, *longest = &queue->rings.shared;
+	struct ring *const own = ring_for(queue, producer);
+	struct ring *ring, *longest = own;
 
 	if (!queue->stealing)
-		return heddle__ring_evict(longest, may_evict, job);
+		return heddle__ring_evict(own, may_evict, job);
 	FOR_EACH_RING (ring, &queue->rings)
-		if (ring_size(ring) > ring_size(longest))
+		if (ring != own && ring_size(ring) + (longest == own) > ring_size(longest))
 			longest = ring;
 	if (heddle__ring_evict(longest, may_evict, job))
 		return true;
 	FOR_EACH_RING (ring, &queue->rings)
-		if (heddle__ring_evict(ring, may_evict, job))
+		if (ring != own && heddle__ring_evict(ring, may_evict, job))
 			return true;
-	return false;
+	return heddle__ring_evict(own, may_evict, job);
 }
 
 void heddle__queue_withdraw(struct queue *queue, size_t *handle)

@@ -54,10 +54,11 @@ void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *cont
 bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *context, struct job *job);
 
 /*
- * Takes out the oldest job that may be evicted, in a stealing queue from the longest ring. Every call passes the same
- * filter, which may be shown a torn copy of a job, and so must not follow its pointers.
+ * For a producer that has just queued a job: takes out the oldest that may be evicted, in a stealing queue from the
+ * ring that was the longest before that. Every call passes the same filter, which may be shown a torn copy of a job,
+ * and so must not follow its pointers.
  */
-bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job);
+bool heddle__queue_evict(struct queue *queue, struct producer producer, job_filter_fn *may_evict, struct job *job);
 
 /* For a queue with a comparator: see heddle__priority_store_withdraw(). */
 void heddle__queue_withdraw(struct queue *queue, size_t *handle);
@@ -109,6 +110,7 @@ static inline void queue_reader_init(struct queue *queue, struct queue_reader *r
 static inline void queue_reader_yield(struct queue_reader *reader)
 {
 	reader->rings.pops = 0;
+	reader->rings.yields = true;
 }
 
 /* May fail while queue_size() is not 0, for as long as another thread is in the middle of a call. */
@@ -119,7 +121,7 @@ static ALWAYS_INLINE bool queue_pop(struct queue *queue, struct queue_reader *re
 	return likely(!queue->store) ? ring_pop(&queue->rings.shared, job) : heddle__queue_pop_sorted(queue, job);
 }
 
-/* Tells whether the reader's latest job had a sequence number. */
+/* Tells whether the reader's latest job came from the shared ring. */
 static inline bool queue_took_shared(const struct queue *queue, const struct queue_reader *reader)
 {
 	return reader->rings.last == &queue->rings.shared;

@@ -153,18 +153,21 @@ static bool is_longer(struct ring *ring, struct ring *other)
  */
 static bool rescue(struct ring_set *set, struct ring_reader *reader, struct job *job)
 {
+	const bool yields = reader->yields;
+
+	reader->yields = false;
 	for (uint64_t left = rings_in_use(set, WORKERS_RINGS) & ~(UINT64_C(1) << reader->own); left;) {
 		const unsigned bit = next_bit(left, reader->watched + 1U);
 		struct ring *const ring = ring_at(set, bit);
 		const uint16_t head = (uint16_t)(ring_head(ring) / RING_STEP);
 
 		reader->watched = (unsigned char)bit;
-		if (head != reader->heads[bit]) {
+		if (head != reader->heads[bit] && !yields) {
 			reader->heads[bit] = head;
 			return is_longer(ring, reader->last) && take_from(ring, reader, job) == RING_TAKEN;
 		}
 		if (take_from(ring, reader, job) == RING_TAKEN) {
-			reader->heads[bit]++;
+			reader->heads[bit] = (uint16_t)(head + 1);
 			return true;
 		}
 		left &= ~(UINT64_C(1) << bit);
@@ -172,8 +175,7 @@ static bool rescue(struct ring_set *set, struct ring_reader *reader, struct job 
 	return false;
 }
 
-/* A reader keeps to a ring that has had a job, which is in its cache. So that no other starves, now and then it does
- * this. */
+/* A reader keeps to the rings in its cache. So that no other starves, twice in each period it tries those first. */
 static NEVER_INLINE bool take_for_fairness(struct ring_set *set, struct ring_reader *reader, bool first,
 					   struct job *job)
 {

@@ -5,8 +5,8 @@
  * may take from it, so a job never waits behind a blocked task while another worker is idle. Jobs are stolen one at a
  * time and never move between rings. So each ring keeps its order, and a look at every ring misses no job.
  *
- * A ring has a number. Workers have the first RING_GROUP of them, by worker index, and other threads the rest. The
- * shared ring is the first of those. If there are more threads than rings, several use the same one.
+ * Rings 0 to 63 are the workers', by index, and rings 64 to 127 those of other threads, the outsiders. Ring 64 is the
+ * shared ring. If there are more threads than rings, several use the same one.
  */
 #pragma once
 
@@ -37,6 +37,7 @@ struct ring_reader {
 	struct ring *last; /* where its latest job came from */
 	unsigned own;	   /* the number of its ring */
 	unsigned pops;
+	bool yields; /* its next look at another worker's ring takes a job in any case */
 	struct contention contention;
 	unsigned char cursors[RING_GROUPS]; /* where it looks first */
 	unsigned char watched;		    /* the worker's ring that it last checked for progress */

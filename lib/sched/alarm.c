@@ -13,6 +13,9 @@
 #include <poll.h>
 #include <sys/timerfd.h>
 
+/* No due time is negative. */
+#define NOT_ARMED (-1)
+
 #define CREDIT_PERCENT 3
 #define MAX_CREDIT_NS (500 * MICROSECOND)
 #define WAKE_COST_NS (8 * MICROSECOND)
@@ -24,7 +27,7 @@
 
 void heddle__alarm_init(struct alarm *alarm, bool adaptive)
 {
-	*alarm = (struct alarm){.adaptive = adaptive};
+	*alarm = (struct alarm){.adaptive = adaptive, .due_ns = NOT_ARMED};
 	lock_init(&alarm->lock);
 	atomic_init(&alarm->lateness_ns, FIRST_LATENESS_NS);
 }
@@ -145,7 +148,7 @@ void heddle__alarm_wait(struct alarm *alarm, int64_t deadline_ns)
 		return;
 	/* The expiry is not read: forgetting the due time makes the next leader arm again, which erases it. */
 	lock_take(&alarm->lock);
-	alarm->due_ns = 0;
+	alarm->due_ns = NOT_ARMED;
 	if (alarm->armed_ns > start_ns)
 		learn_lateness(alarm, clock_now() - alarm->armed_ns);
 	lock_drop(&alarm->lock);

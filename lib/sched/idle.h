@@ -6,7 +6,7 @@
  *
  *   1. Whoever adds work first adds it, and then reads `counts`. With no searcher and a parked worker, it unparks one.
  *   2. A searcher that stops, to run a task or to park, first leaves the count and then looks for work once more. If it
- *      finds some, it does not sleep; or, if it has a task and was the last searcher, it unparks another worker.
+ *      finds some, it does not sleep; or, if it has a task and was the last searcher, it unparks others.
  *
  * All four steps are sequentially consistent, so the adder sees that the searcher has gone, or the searcher sees the
  * work. If all workers are busy, each looks when its task returns. Whoever unparks a worker counts it as a searcher at
@@ -16,7 +16,8 @@
  * is preempted holds every job up. So a spinning worker may reserve the next job in place of searching: it publishes
  * that job's sequence number, leaves the count, and looks once more for any other work. The adder of that one job wakes
  * nobody, and the adder of a later one finds no searcher. A reservation lapses when its job is taken, by any worker. To
- * give one up sooner, the worker first becomes a searcher again. Several workers may reserve the same job.
+ * give one up sooner, the worker first becomes a searcher again. Several workers may reserve the same job. Only
+ * the shared FIFO's jobs can be reserved, and a worker that takes one from another ring gives its reservation up.
  *
  * The leader. While the scheduler has a due time, one parked worker sleeps on the alarm in place of its futex. It is
  * unparked for a job only if no other worker is parked. A due time that has no leader counts as work in both rules.

@@ -22,7 +22,7 @@ struct source_methods {
 	bool (*any)(struct source *source);
 	/* Ends one of its futures, which a canceller has claimed. */
 	void (*cancel)(struct heddle_future *future);
-	/* Cancels the tasks that are not to outlive a shutdown. */
+	/* The pool has been shut down or stopped. For a shutdown, it cancels the tasks that are not to outlive that. */
 	void (*shut_down)(struct source *source);
 	/* Ends the waiting tasks, as long as the pool is stopped or has no worker. Returns how many. */
 	size_t (*drop_all)(struct source *source, const struct ending *ending);
@@ -44,6 +44,12 @@ static inline size_t source_count(const struct source *source)
 static inline bool source_any(struct source *source)
 {
 	return source && source->methods->any(source);
+}
+
+static inline void source_shut_down(struct source *source)
+{
+	if (source)
+		source->methods->shut_down(source);
 }
 
 static inline size_t source_drop_all(struct source *source, const struct ending *ending)

@@ -48,8 +48,7 @@ static inline struct worker *current_worker_of(const struct scheduler *scheduler
 
 /*
  * Where the calling thread's job goes. One that was `accepted` earlier, such as a continuation, has no place in the
- * order of arrival. So it stays with the worker that it was born on, unless it has a rank to keep or that is the only
- * one.
+ * order of arrival. So it stays with the worker that made it ready, except in a priority queue or a FIFO of one worker.
  */
 static ALWAYS_INLINE struct producer producer_for(const struct scheduler *scheduler, bool accepted)
 {

@@ -9,7 +9,8 @@
 #include <errno.h>
 #include <heddle/config.h>
 
-/* References count in twos. The low bit of a stripe's count says that it has been gathered. */
+/* References count in twos. The low bit of a stripe says that executor_abandon() has moved its count to `references`.
+ */
 #define REFERENCE UINT64_C(2)
 #define STRIPE_GATHERED UINT64_C(1)
 #define CREATORS_REFERENCE (UINT64_C(1) << 62)
@@ -40,8 +41,9 @@ struct executor {
 	struct heddle_config config; /* as at creation; the pool keeps the settings that can change */
 
 	/*
-	 * References keep only the memory: the creator's, and one for each strand, continuation and unfinished cancel. While
-	 * the creator has its own, the others cannot be the last, and so are counted in the stripes. It then gathers them here.
+	 * References keep only the memory: the creator's, and one for each strand, continuation and unfinished cancel.
+	 * While the creator has its own, the others cannot be the last, and so are counted in the stripes. It then
+	 * gathers them here.
 	 */
 	CACHE_ALIGNED _Atomic uint64_t references;
 	struct counters counters;
@@ -98,7 +100,8 @@ static inline void executor_abandon(struct executor *executor)
 	uint64_t sum = 0;
 
 	for (unsigned stripe = 0; stripe < COUNTER_STRIPES; stripe++)
-		sum += atomic_fetch_or_explicit(&executor->counters.stripes[stripe].references, STRIPE_GATHERED, acq_rel);
+		sum += atomic_fetch_or_explicit(&executor->counters.stripes[stripe].references, STRIPE_GATHERED,
+						acq_rel);
 	executor_add_references(executor, sum - CREATORS_REFERENCE);
 }
 

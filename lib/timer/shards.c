@@ -146,7 +146,7 @@ void heddle__timers_bring_forward(const struct timers *timers, const struct time
 {
 	struct scheduler *const scheduler = pool_scheduler(timers->pool);
 
-	PAUSE("hurry");
+	PAUSE("bring_forward");
 	if (scheduler_bring_forward(scheduler, shard_due(shard)))
 		scheduler_due_sooner(scheduler);
 }

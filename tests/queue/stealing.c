@@ -147,6 +147,59 @@ Test(stealing, QUEUE_8_the_policies_and_waits_see_every_threads_tasks)
 	finish(pool);
 }
 
+Test(stealing, REJECT_5_the_new_task_is_not_evicted_while_another_thread_has_an_older)
+{
+	struct heddle_config config = heddle_config_stealing(1);
+
+	config.capacity = 1;
+	config.reject = HEDDLE_REJECT_DISCARD_OLDEST;
+	struct heddle_pool *pool = create_pool(config);
+
+	occupy(pool, 1);
+	struct job *older = submit_all(pool, new_jobs(1), 1);
+
+	/* Threads take the rings in turn, so some get one before their predecessor's. */
+	for (int thread = 0; thread < 130; thread++) {
+		struct producer producer = {pool, new_jobs(1), 0};
+
+		pthread_join(start_thread(submit_one, &producer), NULL);
+		ENDS_UNRUN(older, HEDDLE_DISCARDED);
+		older = producer.jobs;
+	}
+	finish(pool);
+}
+
+static void submit_and_let_go(struct job *job)
+{
+	struct producer *producer = job->context;
+
+	submit_all(producer->pool, producer->jobs, 1);
+	let_go(job + 1, 1);
+	CHECK_OK(heddle_future_wait(producer->jobs->future, PATIENCE));
+}
+
+Test(stealing, STRAND_2_a_strand_gives_way_to_a_task_in_a_blocked_workers_queue)
+{
+	struct producer nested = {pool_of(HEDDLE_QUEUE_STEALING, 2), new_jobs(1), 0};
+	struct job *parent = held_jobs(21), *serial = parent + 1;
+	struct heddle_strand *strand;
+
+	parent->action = submit_and_let_go;
+	parent->context = &nested;
+	start_all(nested.pool, parent, 1);
+	let_go(serial + 1, 19);
+	CHECK_OK(heddle_strand_create(nested.pool, &strand));
+	for (int i = 0; i < 20; i++)
+		CHECK_OK(submit_to_strand(strand, &serial[i]));
+	EVENTUALLY(serial->runs);
+	let_go(parent, 1);
+	RUN_IN_ORDER(serial, 20);
+	ENDS(parent, HEDDLE_SUCCEEDED);
+	CHECK(nested.jobs->start_turn < serial[8].start_turn);
+	heddle_strand_release(strand);
+	finish(nested.pool);
+}
+
 Test(stealing, the_preset_has_the_given_workers_or_one_for_each_cpu)
 {
 	CHECK_EQ(heddle_config_stealing(5).core_workers, 5);

@@ -41,7 +41,7 @@ Test(lifetime, race_02_a_scheduler_has_an_alarm_to_set)
 
 	note_baseline();
 	stage_parked(HEDDLE_QUEUE_BOUNDED, 1);
-	struct racer *scheduler = race_to("hurry", scheduling_now, job);
+	struct racer *scheduler = race_to("bring_forward", scheduling_now, job);
 
 	CHECK_EQ(stop_pool(scene), 1);
 	CHECK_OK(outlives(scheduler));

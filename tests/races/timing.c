@@ -45,7 +45,7 @@ Test(timing, race_12_an_earlier_timer_arrives_as_the_leader_arms)
 
 		nudge();
 		await_caught(leader);
-		struct racer *scheduler = race_to("hurry", scheduling_soon, job);
+		struct racer *scheduler = race_to("bring_forward", scheduling_soon, job);
 
 		/* It goes as far as the leader's locks let it. */
 		let_run(scheduler);
@@ -60,7 +60,7 @@ Test(timing, race_12_an_earlier_timer_arrives_as_the_leader_arms)
 Test(timing, race_12_a_stale_arm_comes_after_a_newer)
 {
 	freeze_clock();
-	FOR_EACH_POINT (point, "hurry", native_build ? "arm" : NULL) {
+	FOR_EACH_POINT (point, "bring_forward", native_build ? "arm" : NULL) {
 		struct job *job = new_jobs(1);
 
 		stage_led(1);
@@ -88,6 +88,20 @@ Test(timing, race_12_a_timer_arrives_as_a_taker_puts_the_due_time_back)
 	CHECK_OK(scheduling_soon(&jobs[1]));
 	open_trap(taker);
 	RUN_IN_ORDER(jobs, 2);
+	finish(scene);
+}
+
+Test(timing, race_12_a_timer_at_time_zero_arrives_as_the_first_worker_parks)
+{
+	struct trap *worker = set_trap("park", 1);
+	struct job *job = new_jobs(1);
+
+	stage(config_of(HEDDLE_QUEUE_BOUNDED, 1, 1));
+	CHECK_EQ(heddle_pool_prestart_all(scene), 1);
+	await_caught(worker);
+	CHECK_OK(record(job, heddle_schedule_at(scene, &job->task, 0, future_slot(job))));
+	open_trap(worker);
+	ENDS(job, HEDDLE_SUCCEEDED);
 	finish(scene);
 }
 

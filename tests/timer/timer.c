@@ -278,6 +278,23 @@ Test(timer, TIMER_10_a_timer_that_is_pushed_later_takes_its_new_place)
 	finish(pool);
 }
 
+static void push_later_in_vain(const struct heddle_task *task, void *timer)
+{
+	if (task->arg != timer)
+		CHECK_EQ(heddle_future_reschedule(((struct job *)timer)->future, 2 * HOUR), -ESHUTDOWN);
+	take_job_back(task, NULL);
+}
+
+Test(timer, TIMER_10_no_timer_can_be_moved_during_a_stop)
+{
+	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);
+
+	occupy(pool, 1);
+	submit_all(pool, new_jobs(1), 1);
+	CHECK_EQ(heddle_shutdown_now(pool, push_later_in_vain, timer_in(pool, new_jobs(1), HOUR)), 2);
+	finish(pool);
+}
+
 Test(timer, TIMER_10_a_moved_fixed_rate_counts_on_from_its_new_deadline)
 {
 	struct heddle_pool *pool = pool_of(HEDDLE_QUEUE_BOUNDED, 1);

@@ -174,8 +174,9 @@ bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *cont
 	return removed;
 }
 
-bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job)
+bool heddle__queue_evict(struct queue *queue, struct producer producer, job_filter_fn *may_evict, struct job *job)
 {
+	(void)producer;
 	lock_take(&queue->lock);
 
 	const size_t size = queue_size(queue);

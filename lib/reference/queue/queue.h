@@ -38,7 +38,7 @@ void heddle__queue_publish(struct queue *queue, const struct queue_claim *claim,
 bool heddle__queue_pop(struct queue *queue, struct job *job);
 void heddle__queue_filter(struct queue *queue, job_filter_fn *filter, void *context);
 bool heddle__queue_remove(struct queue *queue, job_filter_fn *filter, void *context, struct job *job);
-bool heddle__queue_evict(struct queue *queue, job_filter_fn *may_evict, struct job *job);
+bool heddle__queue_evict(struct queue *queue, struct producer producer, job_filter_fn *may_evict, struct job *job);
 void heddle__queue_withdraw(struct queue *queue, size_t *handle);
 int64_t heddle__queue_trim(struct queue *queue, int64_t now_ns);
 

@@ -69,7 +69,7 @@ static int note_firing(void *fired_ns)
 static void push_timeout(unsigned number)
 {
 	int64_t fired_ns;
-	int64_t deadline_ns = heddle_now() + random_span_ns();
+	int64_t deadline_ns = one_in(8) ? 0 : heddle_now() + random_span_ns();
 	struct heddle_future *future;
 
 	EXPECT(!heddle_schedule_at(pool, &(struct heddle_task){.run = note_firing, .arg = &fired_ns}, deadline_ns,
