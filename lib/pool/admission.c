@@ -79,6 +79,14 @@ static long admit_to_queue(struct heddle_pool *pool, const struct job *jobs, siz
 	return taken;
 }
 
+bool heddle__admit_for_waiter(struct heddle_pool *pool, const struct job *job, struct notice *notice)
+{
+	const struct heddle_config *const config = pool_config(pool);
+
+	return config->queue == HEDDLE_QUEUE_BOUNDED && !pool->elastic && is_running_at_core(pool) &&
+	       claim_and_publish(pool, job, 1, config->capacity, 0, notice) > 0;
+}
+
 int heddle__enqueue_quietly(struct heddle_pool *pool, const struct job *job, unsigned flags, struct notice *notice)
 {
 	if (pool->elastic)

@@ -74,6 +74,12 @@ static ALWAYS_INLINE bool admit_quickly(struct heddle_pool *pool, const struct j
 /* Takes the first of `jobs`, or as many as fit in the queue. */
 long heddle__admit(struct heddle_pool *pool, const struct job *jobs, size_t count, unsigned flags);
 
+/*
+ * Queues a job on behalf of the first thread that waits for room, if that is all that its admission would do. It runs
+ * no user code, and notify_workers() must follow.
+ */
+bool heddle__admit_for_waiter(struct heddle_pool *pool, const struct job *job, struct notice *notice);
+
 int heddle__admit_unqueued(struct heddle_pool *pool);
 
 /*

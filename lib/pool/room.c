@@ -17,8 +17,9 @@ struct waiter {
 	atomic_uint event;
 	atomic_bool is_first;
 	size_t wake_below;
-	bool (*is_decided)(void *context);
-	void *context;
+	struct submission *submission;
+	bool retrying; /* under the lock */
+	bool served;   /* under the lock: another thread has queued its job, and taken it out of the line */
 };
 
 static struct waiter *first_waiter(const struct heddle_pool *pool)
@@ -40,23 +41,57 @@ static bool is_worth_trying(struct heddle_pool *pool)
 		       min_size(atomic_load_explicit(&pool->wake_below, seq_cst), pool_config(pool)->capacity);
 }
 
+/* Under the lock. */
+static void remove_from_line(struct waiter *waiter)
+{
+	struct heddle_pool *const pool = waiter->pool;
+	const bool was_first = first_waiter(pool) == waiter;
+
+	fifo_remove(&pool->waiters, &waiter->link);
+
+	struct waiter *const next = first_waiter(pool);
+
+	if (was_first)
+		atomic_store_explicit(&pool->wake_below, next ? SIZE_MAX : 0, seq_cst);
+	if (next)
+		atomic_store_explicit(&next->is_first, true, seq_cst);
+	else
+		atomic_store_explicit(&pool->has_waiters, false, relaxed);
+}
+
+/* Under the lock. */
+static bool serve(struct waiter *waiter)
+{
+	struct heddle_pool *const pool = waiter->pool;
+
+	if (waiter->retrying || queue_occupancy(pool_queue(pool)) >= pool_workers(pool) ||
+	    !waiter->submission->enqueue(waiter->submission))
+		return false;
+	remove_from_line(waiter);
+	waiter->served = true;
+	return true;
+}
+
 void heddle__room_signal(struct heddle_pool *pool)
 {
-	if (!is_worth_trying(pool))
-		return;
-	lock_take(&pool->room_lock);
+	for (bool served = true; served && is_worth_trying(pool);) {
+		lock_take(&pool->room_lock);
 
-	struct waiter *const first = first_waiter(pool);
-	/* A waiter whose own attempt has failed, for lack of a thread, would only fail again. */
-	const bool wakes = first && !pthread_equal(first->thread, pthread_self()) &&
-			   atomic_exchange_explicit(&pool->wake_below, 0, seq_cst);
-	atomic_uint *const event = wakes ? &first->event : NULL;
+		struct waiter *const first = first_waiter(pool);
 
-	if (event)
-		event_advance(event);
-	lock_drop(&pool->room_lock);
-	if (event)
-		futex_wake(event, 1);
+		served = first && serve(first);
+
+		/* A waiter whose own attempt has failed, for lack of a thread, would only fail again. */
+		const bool wakes = served || (first && !pthread_equal(first->thread, pthread_self()) &&
+					      atomic_exchange_explicit(&pool->wake_below, 0, seq_cst));
+		atomic_uint *const event = wakes ? &first->event : NULL;
+
+		if (event)
+			event_advance(event);
+		lock_drop(&pool->room_lock);
+		if (event)
+			futex_wake(event, 1);
+	}
 }
 
 static void join_line(struct waiter *waiter)
@@ -76,21 +111,22 @@ static void leave_line(struct waiter *waiter)
 	struct heddle_pool *const pool = waiter->pool;
 
 	lock_take(&pool->room_lock);
-
-	const bool was_first = first_waiter(pool) == waiter;
-
-	fifo_remove(&pool->waiters, &waiter->link);
-
-	struct waiter *const next = first_waiter(pool);
-
-	if (was_first)
-		atomic_store_explicit(&pool->wake_below, next ? SIZE_MAX : 0, seq_cst);
-	if (next)
-		atomic_store_explicit(&next->is_first, true, seq_cst);
-	else
-		atomic_store_explicit(&pool->has_waiters, false, relaxed);
+	if (!waiter->served)
+		remove_from_line(waiter);
 	lock_drop(&pool->room_lock);
 	room_made(pool);
+}
+
+/* Returns false if it has been served. */
+static bool set_retrying(struct waiter *waiter, bool retrying)
+{
+	lock_take(&waiter->pool->room_lock);
+
+	const bool served = waiter->served;
+
+	waiter->retrying = retrying;
+	lock_drop(&waiter->pool->room_lock);
+	return !served;
 }
 
 static bool try_if_first(void *context)
@@ -99,15 +135,19 @@ static bool try_if_first(void *context)
 
 	if (!atomic_load_explicit(&waiter->is_first, seq_cst))
 		return false;
+	if (!set_retrying(waiter, true))
+		return true;
 	atomic_store_explicit(&waiter->pool->wake_below, waiter->wake_below, seq_cst);
-	return waiter->is_decided(waiter->context);
+	if (waiter->submission->retry(waiter->submission))
+		return true;
+	set_retrying(waiter, false);
+	return false;
 }
 
-int heddle__await_room(struct heddle_pool *pool, bool (*is_decided)(void *context), void *context, int64_t timeout_ns)
+int heddle__await_room(struct heddle_pool *pool, struct submission *submission, int64_t timeout_ns)
 {
 	static THREAD_LOCAL int64_t last_wait_ended_ns;
-	struct waiter waiter ON_EXIT(leave_line) = {
-		.pool = pool, .thread = pthread_self(), .is_decided = is_decided, .context = context};
+	struct waiter waiter ON_EXIT(leave_line) = {.pool = pool, .thread = pthread_self(), .submission = submission};
 	const int64_t now_ns = clock_now();
 	int error = -ETIMEDOUT;
 

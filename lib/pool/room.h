@@ -6,6 +6,9 @@
  * of those wake-ups, but while anyone waits they leave the last free slot alone. So no waiter starves. (In a
  * stealing queue, a thread whose own ring is short may submit regardless; such rings cannot fill the queue.)
  *
+ * A waiter takes many microseconds to wake, and if the queue is short the workers would run dry meanwhile. So then
+ * whoever makes the room also queues the waiter's job, and wakes it only to return.
+ *
  * `wake_below` is the size of queue below which the first waiter wants waking, or 0 if it does not. The waiter sets it
  * and then looks for room; whoever makes room reads it afterwards. So one of them sees the other.
  */
@@ -13,11 +16,19 @@
 
 #include "pool/pool.h"
 
+/* A submission that waits. Only one of these calls is in progress at a time. Each returns true if the wait is over. */
+struct submission {
+	/* Called on the submitter's thread, while it is first in line. */
+	bool (*retry)(struct submission *submission);
+	/* Called on any thread, under a lock. It may fail for any reason. */
+	bool (*enqueue)(struct submission *submission);
+};
+
 /*
- * Waits until `is_decided` says yes; it is asked only while the thread is first in line. Returns 0, -EINTR or
- * -ETIMEDOUT. The caller holds the pool.
+ * Waits until one of those calls ends the wait. Returns 0, -EINTR or -ETIMEDOUT; `enqueue` may have succeeded at the
+ * last moment even so. The caller holds the pool.
  */
-int heddle__await_room(struct heddle_pool *pool, bool (*is_decided)(void *context), void *context, int64_t timeout_ns);
+int heddle__await_room(struct heddle_pool *pool, struct submission *submission, int64_t timeout_ns);
 
 void heddle__room_signal(struct heddle_pool *pool);
 

@@ -168,22 +168,33 @@ int heddle_future_then_sized(struct heddle_future *future, struct heddle_pool *p
 }
 
 struct attempt {
+	struct submission submission;
 	struct heddle_pool *pool;
 	struct job job;
 	unsigned flags;
 	long taken;
+	struct notice notice; /* of a job that another thread has queued */
 };
 
-static bool is_decided(void *context)
+static bool is_decided(struct submission *submission)
 {
-	struct attempt *const attempt = context;
+	struct attempt *const attempt = container_of(submission, struct attempt, submission);
 
 	attempt->taken = heddle__admit(attempt->pool, &attempt->job, 1, attempt->flags);
 	return attempt->taken;
 }
 
+static bool enqueue_for_waiter(struct submission *submission)
+{
+	struct attempt *const attempt = container_of(submission, struct attempt, submission);
+
+	attempt->taken = heddle__admit_for_waiter(attempt->pool, &attempt->job, &attempt->notice);
+	return attempt->taken;
+}
+
 static int conclude(struct attempt *attempt, struct heddle_future **future, int error)
 {
+	notify_workers(attempt->pool, attempt->notice);
 	if (attempt->taken > 0)
 		return 0;
 
@@ -195,12 +206,12 @@ static int conclude(struct attempt *attempt, struct heddle_future **future, int 
 int heddle_submit_wait_sized(struct heddle_pool *pool, const struct heddle_task *task, size_t size, int64_t timeout_ns,
 			     struct heddle_future **future)
 {
-	struct attempt attempt = {.pool = pool};
+	struct attempt attempt = {.submission = {is_decided, enqueue_for_waiter}, .pool = pool};
 	const int error = prepare(pool, task, size, &attempt.job, future);
 
 	if (error)
 		return error;
-	if (is_decided(&attempt) || timeout_ns <= 0)
+	if (is_decided(&attempt.submission) || timeout_ns <= 0)
 		return conclude(&attempt, future, 0);
 	if (is_only_runner_of(pool_executor(pool)))
 		return conclude(&attempt, future, -EDEADLK);
@@ -209,7 +220,7 @@ int heddle_submit_wait_sized(struct heddle_pool *pool, const struct heddle_task 
 	/* Whoever ends this wait with a shutdown may go on to destroy the pool. */
 	struct heddle_pool *held ON_EXIT(pool_unhold) = pool_hold(pool);
 
-	return conclude(&attempt, future, heddle__await_room(held, is_decided, &attempt, timeout_ns));
+	return conclude(&attempt, future, heddle__await_room(held, &attempt.submission, timeout_ns));
 }
 
 /* Submits up to BATCH_JOBS valid tasks, and adds the number accepted to `accepted`. */
