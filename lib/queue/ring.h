@@ -220,13 +220,18 @@ static ALWAYS_INLINE enum ring_attempt ring_try_pop(struct ring *ring, uint64_t 
 
 	if (unlikely((tag & TAG_LAP) != spot.lap || (head & RING_FROZEN)))
 		return RING_NOT_READY;
-	slot_read(spot.slot, tag, job);
+
+	/* A copy of its own stays in registers. Stores would have to complete before the compare-and-swap could. */
+	struct job copy;
+
+	slot_read(spot.slot, tag, &copy);
 	__builtin_prefetch((const char *)spot.slot + RING_AHEAD * sizeof(struct slot));
 	PAUSE("pop");
 	/* Releases the slot to producers, and is sequentially consistent for those who wait for room. */
-	return atomic_compare_exchange_strong_explicit(&ring->head, &head, head + RING_STEP, seq_cst, relaxed)
-		       ? RING_TAKEN
-		       : RING_COLLIDED;
+	if (unlikely(!atomic_compare_exchange_strong_explicit(&ring->head, &head, head + RING_STEP, seq_cst, relaxed)))
+		return RING_COLLIDED;
+	*job = copy;
+	return RING_TAKEN;
 }
 
 /* False if the queue is empty, or its first job is not published yet, or a filter is at work. */
