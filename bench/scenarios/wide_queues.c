@@ -83,7 +83,8 @@ static void remove_task(uint64_t id)
 static int64_t remove_newest(uint64_t size)
 {
 	fill(size, NULL);
-	remove_task(size - 1);
+	for (uint64_t id = size; id--;)
+		remove_task(id);
 	return end_job(size, 0);
 }
 
@@ -203,7 +204,7 @@ static const struct scenario queues[] = {
 	ALL_QUEUES("fill", "Queueing a task", time_filling),
 	ALL_QUEUES("shutdown", "Running a queued task after shutdown", shut_down),
 	ALL_QUEUES("stop", "Handing a queued task back", stop_now),
-	ALL_QUEUES("remove-newest", "Removing the newest task, for each one queued", remove_newest),
+	ALL_QUEUES("remove-newest", "Removing the newest task", remove_newest),
 	WIDE("remove-oldest", "Removing the oldest task, bounded queue", remove_from_head, 1000,
 	     .configure = fit_queue_to_job),
 	ALL_QUEUES("purge", "Purging every other task, for each one queued", purge),

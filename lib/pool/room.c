@@ -10,6 +10,9 @@
 #define BATCHING_NS (5 * MILLISECOND)
 #define JUST_NOW_NS (200 * MICROSECOND)
 
+/* A longer queue lasts while a waiter wakes and refills it, which costs one wake-up for many tasks. */
+#define SHORT_QUEUE_PER_WORKER 2
+
 struct waiter {
 	struct link link;
 	struct heddle_pool *pool;
@@ -64,7 +67,7 @@ static bool serve(struct waiter *waiter)
 {
 	struct heddle_pool *const pool = waiter->pool;
 
-	if (waiter->retrying || queue_occupancy(pool_queue(pool)) >= pool_workers(pool) ||
+	if (waiter->retrying || pool_config(pool)->capacity > SHORT_QUEUE_PER_WORKER * pool_workers(pool) ||
 	    !waiter->submission->enqueue(waiter->submission))
 		return false;
 	remove_from_line(waiter);

@@ -6,7 +6,7 @@
  * of those wake-ups, but while anyone waits they leave the last free slot alone. So no waiter starves. (In a
  * stealing queue, a thread whose own ring is short may submit regardless; such rings cannot fill the queue.)
  *
- * A waiter takes many microseconds to wake, and if the queue is short the workers would run dry meanwhile. So then
+ * A waiter takes many microseconds to wake, and if the capacity is small the workers would run dry meanwhile. So then
  * whoever makes the room also queues the waiter's job, and wakes it only to return.
  *
  * `wake_below` is the size of queue below which the first waiter wants waking, or 0 if it does not. The waiter sets it

@@ -4,8 +4,9 @@
  * - It is on the submitter's CPU. The kernel often wakes it there although another is idle, above all in a virtual
  *   machine.
  * - A busy worker is on its CPU, and so has been preempted by it.
- * - Other threads want every CPU, so that a spinner is preempted repeatedly or for a whole time slice. That pauses all
- *   spinning in the pool, for eight times longer each time it soon happens again.
+ * - Other threads want every CPU. One sign is that a spinner is preempted repeatedly, or for a whole time slice. The
+ *   other is that tasks keep arriving just after a spin has given up, because the spinner had the CPU that their
+ *   submitter needed. Either pauses all spinning in the pool, for eight times longer each time it soon happens again.
  */
 #include "sched/oversubscription.h"
 
@@ -19,6 +20,8 @@
 #define STREAK_GAP_NS (300 * MICROSECOND)
 #define STREAK_LIMIT 8
 #define REPEAT_NS (50 * MILLISECOND)
+#define TOO_LATE_NS (120 * MICROSECOND)
+#define LATE_WEIGHT 96
 
 void heddle__oversubscription_note_submitter(struct oversubscription *oversubscription)
 {
@@ -57,6 +60,22 @@ static void pause_spinning(struct oversubscription *oversubscription, int64_t no
 
 	atomic_store_explicit(&oversubscription->pause_ns, pause_ns, relaxed);
 	atomic_store_explicit(&oversubscription->paused_until_ns, now_ns + pause_ns, relaxed);
+}
+
+/* By chance about one task in a thousand comes just after a spin. Spinning pauses at several times that rate. */
+void heddle__oversubscription_note_arrival(struct oversubscription *oversubscription, int64_t now_ns)
+{
+	const bool too_late = now_ns - atomic_load_explicit(&oversubscription->gave_up_ns, relaxed) < TOO_LATE_NS;
+	const unsigned old = atomic_load_explicit(&oversubscription->suspicion, relaxed);
+	const unsigned suspicion = too_late ? old + LATE_WEIGHT : old - !!old;
+	const bool convinced = suspicion > 3 * LATE_WEIGHT;
+
+	if (!too_late && !old)
+		return;
+	atomic_store_explicit(&oversubscription->gave_up_ns, 0, relaxed);
+	atomic_store_explicit(&oversubscription->suspicion, convinced ? 0 : suspicion, relaxed);
+	if (convinced)
+		pause_spinning(oversubscription, now_ns, FIRST_PAUSE_NS);
 }
 
 void heddle__oversubscription_note_stall(struct oversubscription *oversubscription, int64_t now_ns, int64_t stall_ns)

@@ -14,6 +14,8 @@ struct oversubscription {
 		submitter_cpu;		 /* of the last thread outside the pool that woke a worker; -1 at first */
 	_Atomic int64_t paused_until_ns; /* no spinning before then */
 	_Atomic int64_t pause_ns;	 /* the length of that pause */
+	_Atomic int64_t gave_up_ns;	 /* when a spin ended in vain, if no task has come since; or 0 */
+	atomic_uint suspicion;		 /* a score: how often tasks have come just after that */
 	CACHE_ALIGNED atomic_ushort
 		busy[TRACKED_CPUS]; /* by CPU number, which wraps: the workers that began their tasks there */
 };
@@ -33,6 +35,14 @@ bool heddle__oversubscription_has_busy_worker(const struct oversubscription *ove
 
 /* False during a pause, and on the submitter's CPU. */
 bool heddle__oversubscription_allows_spin(const struct oversubscription *oversubscription, int64_t now_ns);
+
+static inline void oversubscription_note_vain_spin(struct oversubscription *oversubscription, int64_t now_ns)
+{
+	atomic_store_explicit(&oversubscription->gave_up_ns, now_ns, relaxed);
+}
+
+/* Call when a search finds a task. */
+void heddle__oversubscription_note_arrival(struct oversubscription *oversubscription, int64_t now_ns);
 
 /* A spinner's clock has jumped by `stall_ns` between two readings. */
 void heddle__oversubscription_note_stall(struct oversubscription *oversubscription, int64_t now_ns, int64_t stall_ns);

@@ -46,8 +46,10 @@ bool heddle__idle_end_search(struct idle *idle, struct idle_state *state, bool f
 		!state->reservation.held &&
 		idle_wants_wake(atomic_fetch_sub_explicit(&idle->counts, IDLE_SEARCHER, seq_cst) - IDLE_SEARCHER);
 
-	if (found_task && idle_may_spin(idle))
+	if (found_task && idle_may_spin(idle)) {
 		state->token = heddle__oversubscription_note_busy(&idle->oversubscription);
+		heddle__oversubscription_note_arrival(&idle->oversubscription, state->now_ns);
+	}
 	if (state->since_ns)
 		learn_gap(idle, state, found_task ? state->now_ns - state->since_ns : LONG_GAP_NS);
 	state->reservation.served = state->reservation.held;
@@ -180,5 +182,7 @@ enum spin_result heddle__idle_spin(struct idle *idle, struct idle_state *state, 
 		heddle__alarm_charge(&idle->alarm, state->now_ns - start_ns);
 	if (found)
 		return SPIN_FOUND;
+	if (awaits_task && idle->spin == HEDDLE_SPIN_ADAPTIVE)
+		oversubscription_note_vain_spin(&idle->oversubscription, state->now_ns);
 	return awaits_task && idle->spin == HEDDLE_SPIN_ALWAYS ? SPIN_PAUSED : SPIN_TIRED;
 }

@@ -86,6 +86,37 @@ static bool allows_spin(struct oversubscription *oversubscription, int64_t now_n
 	return heddle__oversubscription_allows_spin(oversubscription, now_ns);
 }
 
+/* Returns for how long spinning is barred after a run of tasks that each come `late_ns` after a spin gave up. */
+static int64_t bar_after_arrivals(struct oversubscription *oversubscription, int64_t now_ns, int64_t late_ns)
+{
+	for (int i = 0; i < 4; i++) {
+		oversubscription_note_vain_spin(oversubscription, now_ns - late_ns);
+		heddle__oversubscription_note_arrival(oversubscription, now_ns);
+	}
+	if (allows_spin(oversubscription, now_ns))
+		return 0;
+	CHECK(allows_spin(oversubscription, oversubscription->paused_until_ns));
+	return oversubscription->paused_until_ns - now_ns;
+}
+
+Test(moving, tasks_that_come_just_after_each_spin_bar_it_for_longer_each_time)
+{
+	struct oversubscription oversubscription = {0};
+	int64_t bar_ns = 0;
+
+	CHECK_EQ(bar_after_arrivals(&oversubscription, SECOND, 10 * MILLISECOND), 0);
+
+	const int64_t first_ns = bar_after_arrivals(&oversubscription, SECOND, MICROSECOND);
+
+	CHECK(first_ns > 0 && first_ns <= 10 * MILLISECOND);
+	CHECK_GE(bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns, MICROSECOND), 2 * first_ns);
+	for (int i = 0; i < 30; i++)
+		bar_ns = bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns, MICROSECOND);
+	CHECK(bar_ns >= SECOND && bar_ns <= 10 * SECOND);
+	CHECK_EQ(bar_after_arrivals(&oversubscription, oversubscription.paused_until_ns + SECOND, MICROSECOND),
+		 first_ns);
+}
+
 static long preemptions(void)
 {
 	struct rusage usage;
@@ -124,16 +155,6 @@ Test(moving, one_preemption_is_forgiven_and_a_run_of_them_bars_spinning)
 	while (!bars_after_preemption(&oversubscription, time_ns += 100 * MICROSECOND, 10 * MICROSECOND))
 		CHECK_LE(time_ns, 9 * SECOND + 2 * MILLISECOND);
 	CHECK_GE(time_ns, 9 * SECOND + 400 * MICROSECOND);
-
-	/* It is for longer each time that it soon happens again, up to some seconds. */
-	int64_t paused_ns = oversubscription.pause_ns;
-
-	for (int i = 0; i < 8; i++) {
-		CHECK(bars_after_preemption(&oversubscription, oversubscription.paused_until_ns, 2 * LONG_STALL_NS));
-		CHECK(oversubscription.pause_ns >= SECOND || oversubscription.pause_ns >= 2 * paused_ns);
-		paused_ns = oversubscription.pause_ns;
-	}
-	CHECK(paused_ns >= SECOND && paused_ns <= 10 * SECOND);
 	stop = true;
 	join_thread(rival);
 }
