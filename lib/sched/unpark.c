@@ -10,8 +10,7 @@ static bool worker_comes_back(struct idle *idle, uint64_t sequence)
 	static THREAD_LOCAL struct backoff backoff;
 	unsigned polls = GRACE_POLLS;
 
-	if (!idle_may_spin(idle) || !atomic_load_explicit(&idle->brisk, relaxed) ||
-	    !backoff_allows(&backoff))
+	if (!idle_may_spin(idle) || !atomic_load_explicit(&idle->brisk, relaxed) || !backoff_allows(&backoff))
 		return false;
 	while (--polls && idle_lacks_searcher(idle, sequence))
 		cpu_relax(1);

@@ -27,7 +27,7 @@ struct counters {
 	struct stripe {
 		CACHE_ALIGNED _Atomic uint64_t endings[HEDDLE_EXPIRED + 1];
 		_Atomic uint64_t refusals[REFUSALS];
-		_Atomic uint64_t references; /* see executor.h */
+		_Atomic uint64_t references;		/* see executor.h */
 		_Atomic(struct histogram *) histograms; /* DURATIONS of them, from the first sample on */
 	} stripes[COUNTER_STRIPES];
 };
