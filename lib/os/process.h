@@ -39,3 +39,13 @@ static inline unsigned thread_number(void)
 {
 	return likely(heddle__thread_number) ? heddle__thread_number : heddle__number_thread();
 }
+
+/* The mask that spreads such numbers over `wanted` shards, rounded up to a power of two. `limit` is one too. */
+static inline unsigned shard_mask_for(unsigned wanted, unsigned limit)
+{
+	unsigned mask = 0;
+
+	while (mask + 1 < min_size(wanted, limit))
+		mask = 2 * mask + 1;
+	return mask;
+}

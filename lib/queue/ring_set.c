@@ -1,14 +1,15 @@
 /* See ring_set.h. */
 #include "queue/ring_set.h"
 
+#include "os/process.h"
+
 #include <stdlib.h>
 
 int heddle__ring_set_init(struct ring_set *set, size_t capacity, unsigned cpus)
 {
 	memset(set, 0, sizeof(*set));
 	lock_init(&set->lock);
-	while (set->mask + 1 < min_size(2 * (size_t)cpus, RING_GROUP))
-		set->mask = 2 * set->mask + 1;
+	set->mask = shard_mask_for(2 * cpus, RING_GROUP);
 	atomic_init(&set->rings[SHARED_RING], &set->shared);
 	atomic_init(&set->in_use[OUTSIDERS_RINGS], 1);
 	return heddle__ring_init(&set->shared, capacity);

@@ -22,13 +22,19 @@ static int64_t average_gap(const struct idle_state *state)
 	return LONG_GAP_NS - state->brevity_ns;
 }
 
+/* Tells whether the worker's tasks come often enough to spin for. */
+static bool is_brisk(const struct idle_state *state)
+{
+	return average_gap(state) <= SHORT_GAP_NS;
+}
+
 static void learn_gap(struct idle *idle, struct idle_state *state, int64_t gap_ns)
 {
-	const bool was_brisk = average_gap(state) <= SHORT_GAP_NS;
+	const bool was_brisk = is_brisk(state);
 
 	state->brevity_ns += (max_i64(LONG_GAP_NS - gap_ns, 0) - state->brevity_ns) / 16;
 
-	const bool brisk = average_gap(state) <= SHORT_GAP_NS;
+	const bool brisk = is_brisk(state);
 
 	if ((brisk || was_brisk) && brisk != atomic_load_explicit(&idle->brisk, relaxed))
 		atomic_store_explicit(&idle->brisk, brisk, relaxed);
@@ -67,13 +73,11 @@ bool heddle__idle_woke_early(struct idle *idle, const struct idle_state *state)
 /* Until when this search may spin for a task. */
 static int64_t spin_limit(struct idle *idle, const struct idle_state *state)
 {
-	const int64_t gap_ns = average_gap(state);
-
 	if (idle->spin == HEDDLE_SPIN_ALWAYS)
 		return state->now_ns + MILLISECOND;
-	if (gap_ns > SHORT_GAP_NS)
+	if (!is_brisk(state))
 		return 0;
-	return state->since_ns + MIN_SPIN_NS + GAPS_COVERED * gap_ns;
+	return state->since_ns + MIN_SPIN_NS + GAPS_COVERED * average_gap(state);
 }
 
 /* Returns how many are spinning, this worker included; or 0 if it may not. */
@@ -126,7 +130,7 @@ static bool poll_until(struct idle *idle, struct idle_state *state, int64_t end_
  */
 bool heddle__idle_linger(struct idle *idle, struct idle_state *state, const struct work_probe *probe)
 {
-	if (average_gap(state) > SHORT_GAP_NS || idle_searchers(idle) < 2 || !idle_may_spin(idle))
+	if (!is_brisk(state) || idle_searchers(idle) < 2 || !idle_may_spin(idle))
 		return false;
 	state->now_ns = clock_now();
 	return poll_until(idle, state, state->now_ns + LINGER_NS, LINGER_NS / 4, probe);

@@ -18,8 +18,7 @@ struct timers *heddle__timers_attach(struct heddle_pool *pool, const struct sour
 		return NULL;
 	*timers = (struct timers){
 		.source = {methods, TIMER_LOOKAHEAD_NS}, .pool = pool, .unshared = pool_config(pool)->max_timers};
-	while (timers->shard_mask + 1 < min_size(TIMER_MAX_SHARDS, SHARDS_PER_CPU * pool_cpus(pool)))
-		timers->shard_mask = 2 * timers->shard_mask + 1;
+	timers->shard_mask = shard_mask_for(SHARDS_PER_CPU * pool_cpus(pool), TIMER_MAX_SHARDS);
 	lock_init(&timers->taking);
 	lock_init(&timers->sharing);
 	if (!scheduler_attach(pool_scheduler(pool), &timers->source))
